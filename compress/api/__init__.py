@@ -1,0 +1,1 @@
+"""A function for each command. `compress` itself offers them under the same names."""

@@ -1,0 +1,18 @@
+from dataclasses import asdict
+from typing import Any
+
+from compress.loaders import open_model
+from compress.loaders.options import LoadOptions, ModelSource
+from compress.runtimes.counting import count
+
+
+def info(model: ModelSource, **options: Any) -> dict[str, Any]:
+    """Parameters, FLOPs and size, counted fused, with the task, classes and input size."""
+    opened = open_model(model, LoadOptions(**options))
+    spec = opened.spec
+    return {
+        **asdict(count(opened)),
+        "task": spec.task,
+        "classes": list(spec.classes),
+        "input": list(spec.input_size),
+    }

@@ -1,0 +1,1 @@
+"""Where a model is timed. Every device gives the same measurement record."""

@@ -1,0 +1,1 @@
+"""From a Model to verified ONNX and NCNN files."""

@@ -1,0 +1,1 @@
+"""Exported files as they lie on disk. Nothing here imports torch."""

@@ -1,0 +1,50 @@
+"""`model.json`: what an app needs to know to run the exported files."""
+
+from pathlib import Path
+from typing import Literal
+
+from compress.model.spec import Spec, TaskName
+from compress.support.documents import Record, check_version, parse_json, validate
+from compress.support.files import read_text
+
+DEFAULT_CONFIDENCE = 0.25
+NMS_IOU = 0.6
+MAX_DETECTIONS = 100
+
+
+class NetworkFiles(Record):
+    files: tuple[str, ...]
+    input: str
+    outputs: tuple[str, ...]  # in the order in which the head reads them
+
+
+class GraphEntry(Record):
+    name: str
+    ncnn: NetworkFiles
+    onnx: NetworkFiles
+    output_shapes: tuple[tuple[int, ...], ...]  # at the spec's input size, without the batch
+
+
+class Postprocessing(Record):
+    """A box takes its best class; suppression is within a class."""
+
+    confidence: float = DEFAULT_CONFIDENCE
+    nms_iou: float = NMS_IOU
+    max_detections: int = MAX_DETECTIONS
+
+
+class Manifest(Record):
+    format: Literal["compress-manifest"] = "compress-manifest"
+    version: Literal[1] = 1
+    task: TaskName
+    spec: Spec
+    postprocessing: Postprocessing | None
+    precision: Literal["fp16"] = "fp16"
+    graphs: tuple[GraphEntry, ...]
+    tools: dict[str, str]
+
+
+def read_manifest(path: Path) -> Manifest:
+    document = parse_json(read_text(path), path)
+    check_version(document, "compress-manifest", 1, path)
+    return validate(Manifest, document, path)

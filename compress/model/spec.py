@@ -1,0 +1,112 @@
+"""What a network's input and outputs mean: all that an app needs besides the weights."""
+
+import re
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, PositiveFloat, PositiveInt, model_validator
+
+from compress.errors import InputError
+from compress.support.documents import Record
+
+MAX_INPUT_SIDE = 4096
+Size = tuple[int, int]
+Side = Annotated[int, Field(ge=1, le=MAX_INPUT_SIDE)]
+
+
+class Preprocessing(Record):
+    """Resize the upright picture, order its channels, then compute (pixel - mean) / std on 0..255 values."""
+
+    resize: Literal["letterbox", "center_crop", "stretch"] = "letterbox"
+    # "bilinear" is NCNN's and OpenCV's, without antialiasing; the others are Pillow's.
+    interpolation: Literal["bilinear", "bilinear_antialiased", "bicubic_antialiased"] = "bilinear"
+    crop_fraction: Annotated[float, Field(gt=0, le=2)] = 1.0
+    pad_value: Annotated[int, Field(ge=0, le=255)] = 114
+    color: Literal["rgb", "bgr"] = "rgb"
+    mean: tuple[float, float, float] = (0.0, 0.0, 0.0)
+    std: tuple[PositiveFloat, PositiveFloat, PositiveFloat] = (255.0, 255.0, 255.0)
+
+
+class AnchorHead(Record):
+    """YOLOv5's head: a map for each stride, with (x, y, w, h, objectness, classes...) logits for each anchor."""
+
+    kind: Literal["anchors"] = "anchors"
+    strides: tuple[PositiveInt, ...]
+    anchors: tuple[tuple[tuple[float, float], ...], ...]  # (width, height) in input pixels, by stride
+
+    @model_validator(mode="after")
+    def _anchors_for_each_stride(self) -> Self:
+        if not self.strides or len(self.anchors) != len(self.strides):
+            raise ValueError("needs one list of anchors for each stride")
+        return self
+
+
+class DistanceHead(Record):
+    """YOLOv8's head: for each stride, a map of distances to the box's four sides, then a map of class logits.
+
+    With more than one bin, a distance is the expectation of a softmax over its bins.
+    """
+
+    kind: Literal["distances"] = "distances"
+    strides: Annotated[tuple[PositiveInt, ...], Field(min_length=1)]
+    bins: PositiveInt
+
+
+class LogitsHead(Record):
+    """One output with a logit for each class."""
+
+    kind: Literal["logits"] = "logits"
+
+
+class RawHead(Record):
+    """Outputs of unknown meaning."""
+
+    kind: Literal["raw"] = "raw"
+
+
+Head = Annotated[AnchorHead | DistanceHead | LogitsHead | RawHead, Field(discriminator="kind")]
+TaskName = Literal["detect", "classify", "raw"]
+
+
+class Spec(Record):
+    classes: tuple[str, ...]
+    input_size: tuple[Side, Side]  # height, width
+    # Any input whose sides are multiples of this works; None means that only `input_size` does.
+    size_multiple: PositiveInt | None
+    preprocessing: Preprocessing = Preprocessing()
+    head: Head
+
+    @property
+    def task(self) -> TaskName:
+        if isinstance(self.head, RawHead):
+            return "raw"
+        return "classify" if isinstance(self.head, LogitsHead) else "detect"
+
+    def resized(self, size: Size | None, source: object) -> "Spec":
+        if size is None or size == self.input_size:
+            return self
+        if self.size_multiple is None:
+            raise InputError(f"{source}: takes only {format_size(self.input_size)}, not {format_size(size)}")
+        multiple = self.size_multiple
+        if any(side % multiple for side in size):
+            height, width = (side + -side % multiple for side in size)
+            raise InputError(
+                f"{source}: input sides must be multiples of {multiple}; "
+                f"try --imgsz {format_size((height, width))} instead of {format_size(size)}"
+            )
+        return self.model_copy(update={"input_size": size})
+
+
+def parse_size(size: int | str | Size) -> Size:
+    """Read 320, "320", "480x640" or (480, 640) as (height, width)."""
+    text = "x".join(map(str, size)) if isinstance(size, tuple | list) else str(size)
+    match = re.fullmatch(r"\s*(\d{1,9})\s*(?:[xX\u00d7,]\s*(\d{1,9})\s*)?", text)
+    if not match:
+        raise InputError(f"--imgsz {text}: expected a size such as 320 or 480x640 (height x width)")
+    sides = int(match[1]), int(match[2] or match[1])
+    if not all(1 <= side <= MAX_INPUT_SIDE for side in sides):
+        raise InputError(f"--imgsz {text}: each side must be between 1 and {MAX_INPUT_SIDE}")
+    return sides
+
+
+def format_size(size: Size) -> str:
+    return f"{size[0]}x{size[1]}"

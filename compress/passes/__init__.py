@@ -1,0 +1,1 @@
+"""Steps from a Model to a Model."""

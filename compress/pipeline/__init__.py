@@ -1,0 +1,1 @@
+"""From a checkpoint, data and a recipe to a verified output folder."""

@@ -1,0 +1,66 @@
+"""Parameters, FLOPs and size of any model. An exported file is counted from the file itself."""
+
+import math
+
+import numpy as np
+
+from compress.formats.exported import ExportedModel
+from compress.formats.ncnn_param import read_param
+from compress.loaders.options import AnyModel
+from compress.model.counting import Counts, count_model
+from compress.model.model import Model
+from compress.runtimes.ncnn_runtime import NcnnRuntime
+
+# NCNN's keys for (has a bias, number of weights).
+_NCNN_WEIGHT_KEYS = {
+    **dict.fromkeys(("Convolution", "ConvolutionDepthWise", "Deconvolution", "DeconvolutionDepthWise"), (5, 6)),
+    "InnerProduct": (1, 2),
+}
+
+
+def count(model: AnyModel) -> Counts:
+    if isinstance(model, Model):
+        return count_model(model)
+    params, multiply_adds = _count_ncnn(model) if model.format == "ncnn" else _count_onnx(model)
+    return Counts(params, 2 * multiply_adds / 1e9, model.size_mb)
+
+
+def _count_ncnn(model: ExportedModel) -> tuple[int, int]:
+    layers = read_param(model.path)
+    weighted = [layer for layer in layers if layer.type in _NCNN_WEIGHT_KEYS]
+    # A transposed convolution applies its weights at each input position, the others at each output position.
+    blobs = [(layer.inputs if layer.type.startswith("Deconv") else layer.outputs)[0] for layer in weighted]
+    values = NcnnRuntime(model, 1).extract(np.zeros((3, *model.spec.input_size), np.float32), blobs)
+    params = sum(2 * layer.integer(0) for layer in layers if layer.type == "BatchNorm")
+    multiply_adds = 0
+    for layer, value in zip(weighted, values, strict=True):
+        bias_key, weights_key = _NCNN_WEIGHT_KEYS[layer.type]
+        params += layer.integer(weights_key) + layer.integer(0) * layer.integer(bias_key)
+        positions = value.shape[:-1] if layer.type == "InnerProduct" else value.shape[1:]
+        multiply_adds += layer.integer(weights_key) * math.prod(positions)
+    return params, multiply_adds
+
+
+def _count_onnx(model: ExportedModel) -> tuple[int, int]:
+    import onnx
+
+    proto = onnx.load(model.path, load_external_data=False)
+    sizes = {tensor.name: math.prod(tensor.dims) for tensor in proto.graph.initializer}
+    picture = next(value for value in proto.graph.input if value.name == model.input)
+    for dimension, size in zip(picture.type.tensor_type.shape.dim, (1, 3, *model.spec.input_size), strict=True):
+        dimension.dim_value = size
+    del proto.graph.value_info[:]
+    graph = onnx.shape_inference.infer_shapes(proto, data_prop=True).graph
+    shapes = {
+        value.name: [dimension.dim_value for dimension in value.type.tensor_type.shape.dim]
+        for value in (*graph.input, *graph.value_info, *graph.output)
+    }
+    params = multiply_adds = 0
+    for node in graph.node:
+        if node.op_type in ("Conv", "ConvTranspose", "Gemm", "MatMul", "BatchNormalization"):
+            params += sum(sizes.get(name, 0) for name in node.input[1:3])
+        if node.op_type in ("Conv", "ConvTranspose", "Gemm", "MatMul"):
+            shape = shapes.get(node.input[0] if node.op_type == "ConvTranspose" else node.output[0], [])
+            positions = shape[2:] if node.op_type.startswith("Conv") else shape[1:-1]
+            multiply_adds += sizes.get(node.input[1], 0) * math.prod(positions)
+    return params, multiply_adds

@@ -1,0 +1,84 @@
+"""From a detector's raw maps to boxes."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from compress.formats.manifest import MAX_DETECTIONS, NMS_IOU
+from compress.model.graph import Array
+from compress.model.spec import AnchorHead, DistanceHead, Size
+
+_Candidates = tuple[Array, Array, Array]  # corners in input pixels, scores, class ids
+
+
+@dataclass(frozen=True, eq=False)
+class Detections:
+    corners: Array  # (n, 4): x1, y1, x2, y2 in the upright picture's pixels, best first
+    scores: Array
+    class_ids: Array
+    picture: Size
+
+
+def sigmoid(logits: Array) -> Array:
+    return 1 / (1 + np.exp(-logits.clip(-80, 80)))
+
+
+def softmax(logits: Array, axis: int = -1) -> Array:
+    exponentials = np.exp(logits - logits.max(axis, keepdims=True))
+    return exponentials / exponentials.sum(axis, keepdims=True)
+
+
+def find_candidates(outputs: Sequence[Array], head: AnchorHead | DistanceHead, confidence: float) -> _Candidates:
+    # Comparing logits first spares the sigmoid of nearly every cell.
+    floor = math.log(confidence / (1 - confidence)) if 0 < confidence < 1 else math.copysign(math.inf, confidence - 0.5)
+    if isinstance(head, AnchorHead):
+        levels = [_anchor_level(*level, floor) for level in zip(outputs, head.strides, head.anchors, strict=True)]
+    else:
+        pairs = zip(outputs[::2], outputs[1::2], head.strides, strict=True)
+        levels = [_distance_level(*level, floor) for level in pairs]
+    corners, scores, class_ids = (np.concatenate(parts) for parts in zip(*levels, strict=True))
+    confident = scores > confidence
+    return corners[confident], scores[confident], class_ids[confident]
+
+
+def _anchor_level(output: Array, stride: int, anchors: Sequence[tuple[float, float]], floor: float) -> _Candidates:
+    width = output.shape[2]
+    cells = output.reshape(len(anchors), -1, output.shape[1] * width)
+    anchor, cell = np.nonzero(cells[:, 4] > floor)
+    logits = cells[anchor, :, cell]
+    values = sigmoid(logits[:, :5])
+    centres = (values[:, :2] * 2 - 0.5 + np.stack([cell % width, cell // width], 1, dtype=np.float32)) * stride
+    halves = 2 * values[:, 2:4] ** 2 * np.array(anchors, np.float32)[anchor]
+    scores = values[:, 4] * sigmoid(logits[:, 5:].max(1))
+    return np.concatenate([centres - halves, centres + halves], 1), scores, logits[:, 5:].argmax(1)
+
+
+def _distance_level(distances: Array, classes: Array, stride: int, floor: float) -> _Candidates:
+    best = classes.max(0)
+    row, column = np.nonzero(best > floor)
+    bins = len(distances) // 4
+    sides = distances[:, row, column].T
+    if bins > 1:
+        sides = softmax(sides.reshape(-1, 4, bins)) @ np.arange(bins, dtype=np.float32)
+    centres = np.stack([column, row], 1, dtype=np.float32) + 0.5
+    corners = np.concatenate([centres - sides[:, :2], centres + sides[:, 2:]], 1) * stride
+    return corners, sigmoid(best[row, column]), classes[:, row, column].argmax(0)
+
+
+def suppress(corners: Array, scores: Array, class_ids: Array) -> Array:
+    """Greedy non-maximum suppression within each class: the indices kept, best first."""
+    order = np.argsort(-scores, kind="stable")
+    x1, y1, x2, y2 = np.ascontiguousarray(corners[order].T)
+    classes, areas = class_ids[order], (x2 - x1) * (y2 - y1)
+    alive = np.ones(len(order), bool)
+    kept: list[int] = []
+    while len(kept) < MAX_DETECTIONS and alive.any():
+        best = int(alive.argmax())
+        kept.append(best)
+        width = np.maximum(np.minimum(x2, x2[best]) - np.maximum(x1, x1[best]), 0)
+        overlap = width * np.maximum(np.minimum(y2, y2[best]) - np.maximum(y1, y1[best]), 0)
+        alive &= (overlap <= NMS_IOU * (areas + areas[best] - overlap)) | (classes != classes[best])
+        alive[best] = False
+    return order[kept]

@@ -1,0 +1,109 @@
+"""Detection: decoding, and COCO's mAP."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+from hotcoco import Params, StreamingEval, mask
+
+from compress.data.dataset import Boxes
+from compress.formats.manifest import DEFAULT_CONFIDENCE, MAX_DETECTIONS
+from compress.model.graph import Array
+from compress.model.spec import AnchorHead, DistanceHead
+from compress.tasks.base import Accuracy
+from compress.tasks.boxes import Detections, find_candidates, suppress
+from compress.tasks.preprocess import Placement
+
+_METRICS = ("map50", "map50_95", "precision", "recall", "f1")
+
+
+class Detect:
+    bounded_metrics: tuple[str, ...] = ("map50", "map50_95")
+
+    def __init__(self, head: AnchorHead | DistanceHead, classes: Sequence[str]) -> None:
+        self._head, self._classes = head, classes
+
+    def decode(self, outputs: Sequence[Array], placement: Placement, confidence: float) -> Detections:
+        corners, scores, class_ids = find_candidates(outputs, self._head, confidence)
+        kept = suppress(corners, scores, class_ids)
+        return Detections(placement.to_picture(corners[kept]), scores[kept], class_ids[kept], placement.picture)
+
+    def scorer(self, class_ids: Sequence[int]) -> "BoxScorer":
+        return BoxScorer({index: self._classes[index] for index in sorted(class_ids)})
+
+    def as_truth(self, prediction: Detections) -> Boxes:
+        # The best box always counts, so that a timid model still gives something to agree with.
+        confident = (prediction.scores >= DEFAULT_CONFIDENCE) | (np.arange(len(prediction.scores)) == 0)
+        height, width = prediction.picture
+        return Boxes.of(prediction.corners[confident] / ([width, height] * 2), prediction.class_ids[confident])
+
+
+class BoxScorer:
+    """Means over the classes that have boxes. Precision, recall and F1 are at confidence 0.25 and IoU 0.5."""
+
+    def __init__(self, names: dict[int, str]) -> None:
+        settings = Params("bbox")
+        settings.area_rng, settings.area_rng_lbl = [[0.0, 1e10]], ["all"]
+        settings.max_dets = [MAX_DETECTIONS]
+        self._names = names
+        self._coco = StreamingEval([{"id": index, "name": str(index)} for index in names], params=settings)
+        self._pictures = self._labels = 0
+        self._boxes: Counter[int] = Counter()
+        self._hits: Counter[int] = Counter()
+        self._false_alarms: Counter[int] = Counter()
+
+    def add(self, prediction: Detections, truth: Boxes) -> None:
+        self._pictures += 1
+        height, width = prediction.picture
+        true_boxes = _corner_and_size(truth.corners * ([width, height] * 2))
+        labels = []
+        for box, class_id, crowd in zip(true_boxes.tolist(), truth.class_ids.tolist(), truth.crowd, strict=True):
+            self._labels += 1
+            self._boxes[class_id] += not crowd
+            where = {"id": self._labels, "image_id": self._pictures, "category_id": class_id}
+            labels.append({**where, "bbox": box, "area": box[2] * box[3], "iscrowd": int(crowd)})
+        picture_ids = np.full(len(prediction.scores), self._pictures, np.float64)
+        columns = [picture_ids, _corner_and_size(prediction.corners), prediction.scores, prediction.class_ids]
+        rows = np.column_stack(columns)[np.isin(prediction.class_ids, list(self._names))]
+        self._coco.update([{"id": self._pictures, "width": width, "height": height}], labels, rows)
+        self._count_hits(rows[rows[:, 5] >= DEFAULT_CONFIDENCE], true_boxes, truth)
+
+    def _count_hits(self, rows: Array, true_boxes: Array, truth: Boxes) -> None:
+        """COCO's matching: the best score takes the closest free box, and a box on a crowd counts neither way."""
+        overlaps = np.zeros((len(rows), len(true_boxes)))
+        if overlaps.size:
+            overlaps = mask.iou(rows[:, 1:5].tolist(), true_boxes.tolist(), truth.crowd.tolist())
+        free = ~truth.crowd
+        for overlap, class_id in zip(overlaps, rows[:, 6].astype(int).tolist(), strict=True):
+            close = (overlap >= 0.5) & (truth.class_ids == class_id)
+            if (close & free).any():
+                free[np.where(close & free, overlap, 0).argmax()] = False
+                self._hits[class_id] += 1
+            elif not (close & truth.crowd).any():
+                self._false_alarms[class_id] += 1
+
+    def result(self) -> Accuracy:
+        evaluation = self._coco.finalize()
+        evaluation.accumulate()
+        assert evaluation.eval is not None
+        curves = evaluation.eval["precision"][..., 0, 0]  # IoU threshold, recall, class
+        scored = []
+        for column, (class_id, name) in enumerate(self._names.items()):
+            if boxes := self._boxes[class_id]:
+                hits, found = self._hits[class_id], self._hits[class_id] + self._false_alarms[class_id]
+                curve = curves[..., column]
+                values = (
+                    curve[0].mean(),
+                    curve.mean(),
+                    hits / max(found, 1),
+                    hits / boxes,
+                    2 * hits / (found + boxes),
+                )
+                scored.append((name, dict(zip(_METRICS, map(float, values), strict=True))))
+        means = {key: sum(row[key] for _, row in scored) / max(len(scored), 1) for key in _METRICS}
+        return Accuracy(means, dict(scored))
+
+
+def _corner_and_size(corners: Array) -> Array:
+    corners = corners.astype(np.float64)
+    return np.concatenate([corners[:, :2], corners[:, 2:] - corners[:, :2]], 1)

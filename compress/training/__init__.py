@@ -1,0 +1,1 @@
+"""Teaching a changed network what the original knows."""

@@ -1,0 +1,74 @@
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+import compress
+
+ROOT = Path(__file__).parents[1]
+ASSETS = Path(os.environ.get("COMPRESS_TEST_ASSETS", ROOT.parent / "shared")).resolve()
+
+os.environ.update(YOLO_OFFLINE="true", YOLO_AUTOINSTALL="false")
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    return _forbid_skip((yield))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    return _forbid_skip((yield))
+
+
+def _forbid_skip(report):
+    """`.ci/run` provides everything, so there a skip hides a test."""
+    if report.skipped and os.environ.get("COMPRESS_NO_SKIPS"):
+        report.outcome = "failed"
+        report.longrepr = f"skipped, which CI forbids: {report.longrepr}"
+    return report
+
+
+@pytest.fixture(scope="session")
+def assets():
+    if not (ASSETS / "checkpoints").is_dir():
+        pytest.skip("needs the real checkpoints and data; point COMPRESS_TEST_ASSETS at them")
+    return ASSETS
+
+
+@pytest.fixture(scope="session")
+def rice_checkpoint(assets):
+    return assets / "checkpoints" / "rice-yolov5n.pt"
+
+
+@pytest.fixture(scope="session")
+def rice_data(assets):
+    return assets / "data" / "rice-disease" / "data.yaml"
+
+
+@pytest.fixture(scope="session")
+def rice_export(rice_checkpoint, tmp_path_factory):
+    """The rice model's output folder at 320 px. Copy it before changing it."""
+    folder = tmp_path_factory.mktemp("rice") / "out"
+    compress.export(rice_checkpoint, folder, imgsz=320)
+    return folder
+
+
+@pytest.fixture
+def cli(tmp_path):
+    """Runs the real command in a scratch folder and checks its exit status."""
+
+    def run(*arguments, status=0, env=None):
+        command = [sys.executable, "-m", "compress", *map(str, arguments)]
+        result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, env=env)
+        assert result.returncode == status, result.stderr
+        assert "Traceback" not in result.stderr
+        return json.loads(result.stdout) if "--json" in arguments and result.stdout else result
+
+    return run
