@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from compress.data.class_folders import read_class_folders
 from compress.data.dataset import Dataset, Sample
 from compress.data.images import find_images
 from compress.data.yolo import read_yolo
@@ -15,7 +16,7 @@ def open_dataset(path: Path) -> Dataset:
         return read_yolo(path)
     if (path / "data.yaml").is_file():
         return read_yolo(path / "data.yaml")
-    return open_pictures(path)
+    return read_class_folders(path) or open_pictures(path)
 
 
 def open_pictures(folder: Path) -> Dataset:

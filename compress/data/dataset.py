@@ -1,11 +1,14 @@
 """Pictures and their labels, whatever format they came in."""
 
+import os
 from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 
+from compress.errors import InputError
 from compress.model.graph import Array
 
 
@@ -54,7 +57,38 @@ class Dataset:
     train: tuple[Sample, ...]
     val: tuple[Sample, ...]  # empty when the data has a single split, which is then `train`
     skipped: Skipped = field(default_factory=Skipped)
+    labels_implied: bool = False  # the classes are only folder names, which may as well be places or days
+
+    @classmethod
+    def of(
+        cls, source: Path, classes: Sequence[str], splits: Mapping[str, Sequence[Sample]], skipped: Skipped
+    ) -> "Dataset":
+        """Each picture counts once, and one that is scored is never learnt from."""
+        val = _by_file(splits.get("val") or splits.get("test", ()), skipped)
+        listed = _by_file(splits.get("train", ()), skipped)
+        train = [sample for file, sample in listed.items() if file not in val]
+        if not train:
+            if not val:
+                raise InputError(f"{source}: holds no pictures")
+            return cls(source, tuple(classes), tuple(val.values()), (), skipped)
+        for file, sample in listed.items():
+            if file in val:
+                skipped.add("training picture that is also in the validation split", sample.path)
+        return cls(source, tuple(classes), tuple(train), tuple(val.values()), skipped)
 
     @property
     def labelled(self) -> bool:
         return bool(self.classes)
+
+    def without_labels(self) -> "Dataset":
+        train, val = (tuple(Sample(sample.path) for sample in split) for split in (self.train, self.val))
+        return Dataset(self.source, (), train, val, self.skipped)
+
+
+def _by_file(samples: Sequence[Sample], skipped: Skipped) -> dict[str, Sample]:
+    """Keyed by the file itself, which links and `..` give several names."""
+    unique: dict[str, Sample] = {}
+    for sample in samples:
+        if unique.setdefault(os.path.realpath(sample.path), sample) is not sample:
+            skipped.add("repeat of a picture in the same split", sample.path)
+    return unique
