@@ -12,6 +12,7 @@ class Measurement:
     load_ms: float
     cpu_percent: float  # 100 for each busy core
     ram_mb: float  # the peak of a process that runs only this model
+    output_error: float | None = None  # a phone's relative L2 distance from this machine's FP32 outputs
 
     @property
     def latency_ms(self) -> float:
@@ -20,6 +21,11 @@ class Measurement:
     @property
     def end_to_end_ms(self) -> float:
         return self.preprocess_ms + self.latency_ms + self.decode_ms
+
+    @property
+    def cpu_ms(self) -> float:
+        """CPU time of one inference, over all its threads."""
+        return statistics.fmean(self.samples_ms) * self.cpu_percent / 100
 
     def speedup_over(self, other: "Measurement") -> float:
         """Counts the network and its decoding."""

@@ -1,8 +1,7 @@
 """Running an exported file beside its source. A converter's word that it succeeded counts for nothing."""
 
-import math
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,23 +13,13 @@ from compress.formats.exported import ExportedModel
 from compress.model.graph import Array, Graph
 from compress.model.model import Model
 from compress.runtimes import default_threads, start_runtime
+from compress.runtimes.difference import relative_error
 from compress.support.child import Child
 from compress.tasks.preprocess import prepare
 
 Converter = Callable[[Model, Path], ExportedModel]
 _ARITHMETIC_TOLERANCE = 1e-3
 _MOST_ROUNDING = 0.1
-
-
-def relative_error(actual: Sequence[Array], expected: Sequence[Array]) -> float:
-    """The worst output's L2 error over its norm; infinite for a wrong shape or a NaN."""
-    errors = [
-        np.linalg.norm(ours.ravel() - theirs.ravel().astype(np.float64)) / (np.linalg.norm(theirs.ravel()) + 1e-12)
-        if ours.squeeze().shape == theirs.squeeze().shape
-        else math.inf
-        for ours, theirs in zip(actual, expected, strict=True)
-    ]
-    return float(np.nan_to_num(errors, nan=math.inf, posinf=math.inf).max())
 
 
 def verify(model: Model, exported: ExportedModel, convert: Converter) -> float:

@@ -1,8 +1,9 @@
 """`model.json`: what an app needs to know to run the exported files."""
 
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
+from compress.formats.exported import ExportedModel
 from compress.model.spec import Spec, TaskName
 from compress.support.documents import Record, check_version, parse_json, validate
 from compress.support.files import read_text
@@ -48,3 +49,14 @@ def read_manifest(path: Path) -> Manifest:
     document = parse_json(read_text(path), path)
     check_version(document, "compress-manifest", 1, path)
     return validate(Manifest, document, path)
+
+
+def app_settings(model: ExportedModel) -> dict[str, Any]:
+    """The part of a manifest that the C++ header reads, also for a model that came without one."""
+    return {
+        "format": "compress-manifest",
+        "version": 1,
+        "spec": model.spec.model_dump(),
+        "postprocessing": Postprocessing().model_dump(),
+        "graphs": [{"ncnn": {"input": model.input, "outputs": model.outputs}}],
+    }

@@ -1,0 +1,1 @@
+"""The static executable that runs NCNN models on a phone, built on first use without the NDK."""
