@@ -3,34 +3,57 @@
 import statistics
 import sys
 import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from importlib import import_module
 from pathlib import Path
 
 import psutil
 
+from compress.devices.pinning import pin_to
 from compress.formats.manifest import DEFAULT_CONFIDENCE
 from compress.loaders.options import AnyModel
 from compress.model.graph import Array
-from compress.runtimes import start_runtime
+from compress.runtimes import runtime_name, start_runtime
+
+_WARM_UP_RUNS = 2
+
+
+@dataclass(frozen=True)
+class Turn:
+    """Some runs of one model, back to back."""
+
+    samples_ms: list[float]
+    cpu_seconds: float
+    # The mean run, less any time that its core was lent to other programs where that can be told.
+    running_ms: float
 
 
 class Stopwatch:
-    def __init__(self, model: AnyModel, threads: int, pixels: Array) -> None:
+    def __init__(self, model: AnyModel, threads: int, pixels: Array, cores: list[int]) -> None:
+        pin_to(cores)
+        import_module(runtime_name(model))  # importing is no part of loading
         started = time.perf_counter()
         self._runtime = start_runtime(model, threads)
         self._load_ms = (time.perf_counter() - started) * 1e3
         self._spec, self._pixels = model.spec, pixels
-        for _ in range(2):
-            self._runtime(pixels)
+        # Waiting threads spin, so CPU time says nothing about several of them.
+        self._running_clock = time.thread_time if threads == 1 and _is_fine(time.thread_time) else time.perf_counter
 
-    def time_network(self, seconds: float, least_runs: int) -> tuple[list[float], float]:
-        """Milliseconds for each run, and the CPU seconds of them all."""
+    def warm_up(self) -> float:
+        """The first runs allocate memory and fill caches. Returns rough milliseconds for a later one."""
+        return min(self.take_turn(1).running_ms for _ in range(_WARM_UP_RUNS))
+
+    def take_turn(self, least_runs: int, seconds: float = 0.0) -> Turn:
         samples: list[float] = []
-        cpu_started, deadline = time.process_time(), time.perf_counter() + seconds
+        cpu_started, running_started = time.process_time(), self._running_clock()
+        deadline = time.perf_counter() + seconds
         while len(samples) < least_runs or time.perf_counter() < deadline:
             started = time.perf_counter()
             self._runtime(self._pixels)
             samples.append((time.perf_counter() - started) * 1e3)
-        return samples, time.process_time() - cpu_started
+        running_ms = (self._running_clock() - running_started) * 1e3 / len(samples)
+        return Turn(samples, time.process_time() - cpu_started, running_ms)
 
     def load_and_ram(self) -> tuple[float, float]:
         return self._load_ms, _peak_ram_bytes() / 1e6
@@ -55,6 +78,11 @@ class Stopwatch:
                 decode.append(time.perf_counter() - prepared)
                 preprocess.append(prepared - started)
         return statistics.median(preprocess) * 1e3, statistics.median(decode) * 1e3
+
+
+def _is_fine(clock: Callable[[], float]) -> bool:
+    """Windows and some sandboxes advance CPU clocks in ticks of 10 ms or more."""
+    return all(0 < abs(clock() - clock()) < 1e-3 for _ in range(3))
 
 
 def _peak_ram_bytes() -> int:
