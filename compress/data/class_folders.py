@@ -7,6 +7,7 @@ from pathlib import Path
 from compress.data.dataset import Dataset, Sample, Skipped
 from compress.data.images import find_images
 from compress.data.layout import split_folders, split_named
+from compress.data.locate import Locator
 
 # Folders that sort pictures by date or camera roll, or that only hold them, name no class.
 _NOT_A_CLASS = re.compile(
@@ -16,7 +17,11 @@ _NOT_A_CLASS = re.compile(
 
 def read_class_folders(root: Path) -> Dataset | None:
     """None when the layout names no classes."""
-    splits = split_folders(sorted(entry for entry in root.iterdir() if entry.is_dir())) or {"train": [root]}
+    entries = Locator().entries
+    splits = split_folders(filter(Path.is_dir, entries(root)))
+    # `train` beside `bus` and `car`, with no folders in it, is a class.
+    if len(splits) < 2 and not any(e.is_dir() for each in splits.values() for top in each for e in entries(top)):
+        splits = {"train": [root]}
     skipped = Skipped()
     named: dict[str, list[tuple[Path, str]]] = {split: [] for split in splits}
     for split, folders in splits.items():
@@ -30,7 +35,7 @@ def read_class_folders(root: Path) -> Dataset | None:
     loose = skipped.counts().get("picture outside every class folder", 0)
     if len(classes) < 2 or all(_NOT_A_CLASS.fullmatch(name) or split_named(name) for name in classes):
         return None
-    if "test" not in splits and loose > sum(map(len, named.values())):
+    if len(splits) == 1 and loose > sum(map(len, named.values())):
         return None
     ids = {name: index for index, name in enumerate(classes)}
     samples = {split: [Sample(picture, ids[name]) for picture, name in named[split]] for split in named}

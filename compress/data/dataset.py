@@ -43,6 +43,9 @@ class Skipped:
     def counts(self) -> dict[str, int]:
         return {reason: len(places) for reason, places in self._places.items()}
 
+    def places(self) -> dict[str, list[str]]:
+        return {reason: list(places) for reason, places in self._places.items()}
+
     def lines(self) -> list[str]:
         return [
             f"Skipped {len(places)} ({reason}); the first is {next(iter(places))}"

@@ -40,14 +40,13 @@ class PictureTooLarge(InputError):
 
 
 def is_hidden(name: str) -> bool:
-    return name.startswith(".") or name in ("__MACOSX", "@eaDir")
+    return name.startswith(".") or name in ("__MACOSX", "@eaDir", "Thumbs.db", "desktop.ini")
 
 
-def find_images(folder: Path, skipped: Skipped | None = None) -> list[Path]:
-    """Every picture below `folder`, through links too, in a fixed order."""
-    record = skipped or Skipped()
-    pictures, visited = [], set()
-    walk = os.walk(folder, onerror=lambda error: record.add("unreadable folder", error.filename), followlinks=True)
+def find_files(folder: Path, skipped: Skipped) -> Iterator[Path]:
+    """Every visible file below `folder`, through links too, in a fixed order."""
+    visited = set()
+    walk = os.walk(folder, onerror=lambda error: skipped.add("unreadable folder", error.filename), followlinks=True)
     for parent, folders, names in walk:
         if (real := os.path.realpath(parent)) in visited:
             folders.clear()
@@ -55,31 +54,36 @@ def find_images(folder: Path, skipped: Skipped | None = None) -> list[Path]:
         visited.add(real)
         folders[:] = sorted(name for name in folders if not is_hidden(name))
         here = Path(parent)
-        for path in (here / name for name in sorted(names) if not is_hidden(name)):
-            if path.suffix.lower() in IMAGE_SUFFIXES:
-                pictures.append(path)
-            elif path.suffix.lower() in _UNSUPPORTED_SUFFIXES:
-                record.add(f"{path.suffix.lower()} picture; convert it to JPEG or PNG", path)
+        yield from (here / name for name in sorted(names) if not is_hidden(name))
+
+
+def find_images(folder: Path, skipped: Skipped | None = None) -> list[Path]:
+    skipped = skipped or Skipped()
+    pictures = []
+    for path in find_files(folder, skipped):
+        if path.suffix.lower() in IMAGE_SUFFIXES:
+            pictures.append(path)
+        elif path.suffix.lower() in _UNSUPPORTED_SUFFIXES:
+            skipped.add(f"{path.suffix.lower()} picture; convert it to JPEG or PNG", path)
     return pictures
 
 
 def read_image(path: Path, at_least: int | None = None) -> Image.Image:
     """With `at_least`, a JPEG may be decoded at a reduced size whose sides are no shorter than that."""
     with _opened(path) as image:
+        turn = _UPRIGHT.get(_orientation(image))
         if at_least:
             image.draft("RGB", (at_least, at_least))
         image.load()
-        turn = _UPRIGHT.get(_orientation(image))
         rgb = _as_rgb(image)
         return rgb if turn is None else rgb.transpose(turn)
 
 
-def upright_size(path: Path) -> tuple[int, int]:
-    """Height and width of what `read_image` gives, from the header."""
+def read_header(path: Path) -> tuple[tuple[int, int], int]:
+    """The upright picture's height and width, and the EXIF orientation that makes it upright."""
     with _opened(path) as image:
-        # Pillow turns a TIFF itself.
-        sideways = image.format != "TIFF" and _orientation(image) in (5, 6, 7, 8)
-        return image.size if sideways else image.size[::-1]
+        orientation = _orientation(image)
+        return (image.width, image.height) if orientation >= 5 else (image.height, image.width), orientation
 
 
 def skip_reason(error: InputError) -> str:
@@ -102,10 +106,14 @@ def _opened(path: Path) -> Iterator[Image.Image]:
 
 
 def _orientation(image: Image.Image) -> int:
+    if image.format == "TIFF":
+        return 1  # Pillow turns these itself
     try:
-        return int(image.getexif().get(ExifTags.Base.Orientation, 1))
-    except (SyntaxError, TypeError, ValueError, struct.error):
+        # The base method reads the header alone; PNG's own would decode the picture.
+        orientation = Image.Image.getexif(image).get(ExifTags.Base.Orientation)
+    except (SyntaxError, ValueError, struct.error):
         return 1  # viewers show such a picture as it is stored
+    return int(orientation) if orientation in _UPRIGHT else 1
 
 
 def _as_rgb(image: Image.Image) -> Image.Image:

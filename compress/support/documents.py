@@ -1,14 +1,21 @@
 """Reading YAML and JSON into validated records, with errors that name the file and the key."""
 
 import json
+import re
+from collections import Counter
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 import yaml
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from compress.errors import InputError
 from compress.support.files import read_text
+
+MAX_YAML_BYTES = 2_000_000  # the names of ImageNet's 21,000 classes take a third of this
+MAX_YAML_DEPTH = 32
+MAX_YAML_VALUES = 200_000  # counted with aliases written out
 
 
 class Record(BaseModel):
@@ -18,16 +25,109 @@ class Record(BaseModel):
 RecordT = TypeVar("RecordT", bound=BaseModel)
 
 
-def read_yaml(path: Path) -> Any:
+class _Loader(yaml.SafeLoader):
+    """Refuses repeated keys, and files that would exhaust the stack or, through aliases, the memory."""
+
+    def __init__(self, text: str) -> None:
+        super().__init__(text)
+        self._depth = self._values = 0
+        self._extents: dict[int, tuple[int, int]] = {}  # the values and the depth of each finished node
+
+    def compose_node(self, parent: yaml.Node | None, index: Any) -> yaml.Node:
+        mark, is_alias, before = self.peek_event().start_mark, self.check_event(yaml.AliasEvent), self._values
+        self._depth += 1
+        self._check_limits(0, mark)
+        node = super().compose_node(parent, index)
+        assert node is not None
+        if not is_alias:
+            self._values += 1
+            below = max((self._extents[id(child)][1] for child in _children(node)), default=0)
+            self._extents[id(node)] = self._values - before, below + 1
+            _check_keys(node)
+        elif id(node) in self._extents:
+            self._values += self._extents[id(node)][0]
+        else:
+            raise yaml.MarkedYAMLError(problem="an alias refers to itself", problem_mark=mark)
+        self._depth -= 1
+        self._check_limits(self._extents[id(node)][1], mark)
+        return node
+
+    def _check_limits(self, below: int, mark: yaml.Mark) -> None:
+        if self._depth + below > MAX_YAML_DEPTH:
+            raise yaml.MarkedYAMLError(problem=f"nested over the limit of {MAX_YAML_DEPTH} levels", problem_mark=mark)
+        if self._values > MAX_YAML_VALUES:
+            raise yaml.MarkedYAMLError(problem=f"over the limit of {MAX_YAML_VALUES:,} values", problem_mark=mark)
+
+
+class _TextLoader(_Loader):
+    yaml_implicit_resolvers: ClassVar = {"<": yaml.SafeLoader.yaml_implicit_resolvers["<"]}  # merges alone
+    yaml_constructors: ClassVar = {
+        tag: constructor
+        for tag, constructor in yaml.SafeLoader.yaml_constructors.items()
+        if tag is None or tag.endswith((":str", ":seq", ":map"))
+    }
+
+
+def _children(node: yaml.Node) -> list[yaml.Node]:
+    if isinstance(node, yaml.MappingNode):
+        return [child for pair in node.value for child in pair]
+    return node.value if isinstance(node, yaml.SequenceNode) else []
+
+
+def _check_keys(node: yaml.Node) -> None:
+    seen = set()
+    for key in _children(node)[::2] if isinstance(node, yaml.MappingNode) else ():
+        if isinstance(key, yaml.ScalarNode):
+            if key.value in seen:
+                raise yaml.MarkedYAMLError(problem=f"the key {key.value!r} is given twice", problem_mark=key.start_mark)
+            seen.add(key.value)
+
+
+def read_yaml(path: Path, *, as_text: bool = False) -> Any:
+    """With `as_text` every scalar stays as typed, so that a class named `no` or `007` keeps its name."""
+    if path.is_file() and path.stat().st_size > MAX_YAML_BYTES:
+        raise InputError(f"{path}: is over the limit of {MAX_YAML_BYTES // 10**6} MB for a YAML file")
+    # YAML allows a tab before a comment or at the end of a line, but PyYAML does not.
+    text = re.sub(r"(?<=\S)[ \t]+", lambda gap: gap[0].replace("\t", " "), read_text(path))
+    text = "\n".join(line if line.strip() else "" for line in text.split("\n"))
     try:
-        return yaml.safe_load(read_text(path))
-    except yaml.YAMLError as error:
+        documents = [
+            each for each in yaml.load_all(text, _TextLoader if as_text else _Loader) if each not in (None, "")
+        ]
+    except yaml.MarkedYAMLError as error:
+        line = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
+        raise InputError(f"{path}: is not valid YAML: {line}{_explain(error)}") from error
+    except (
+        yaml.YAMLError,
+        ValueError,
+        LookupError,
+        AttributeError,
+    ) as error:  # PyYAML's, for `2024-13-45` and the like
         raise InputError(f"{path}: is not valid YAML: {' '.join(str(error).split())}") from error
+    if len(documents) > 1:
+        raise InputError(f"{path}: holds {len(documents)} YAML documents; remove the --- between them")
+    return documents[0] if documents else None
 
 
-def parse_json(text: str, source: object) -> Any:
+def _explain(error: yaml.MarkedYAMLError) -> str:
+    problem = error.problem or error.context or ""
+    if "'\\t'" in problem:
+        return "indent with spaces, not tabs"
+    if "escape" in problem:
+        return "a backslash in double quotes; write the path with / or in single quotes"
+    return problem
+
+
+def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    record = dict(pairs)
+    if len(record) < len(pairs):
+        raise ValueError(f"the key {Counter(key for key, _ in pairs).most_common(1)[0][0]!r} is given twice")
+    return record
+
+
+def parse_json(text: str, source: object, make_object: Callable[[list[tuple[str, Any]]], Any] = _unique_keys) -> Any:
     try:
-        return json.loads(text)
+        return json.loads(text, object_pairs_hook=make_object)
     except (ValueError, RecursionError) as error:
         raise InputError(f"{source}: is not valid JSON: {error}") from error
 
