@@ -1,68 +1,147 @@
-"""Opening a torch pickle without running any of it: every class it names becomes an inert stand-in."""
+"""Reading a PyTorch checkpoint without running any of it.
 
+`torch.load(weights_only=True)` cannot open modules saved before PyTorch 1.6, subclasses of dict, or pickle
+protocols after 2. So the two containers are read here, and the pickle in them sees only stand-ins.
+"""
+
+import io
+import math
 import pickle
-from collections.abc import Iterator
+import zipfile
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import torch
 
 from compress.errors import InputError
-from compress.model.graph import Array
+from compress.loaders.stand_ins import RefusedName, StandIn, stand_in_for
 
-_NETWORK_PACKAGES = ("models.", "yolov5.", "ultralytics.", "torch.nn.modules.")
-_INERT_VALUES = {
-    "argparse.Namespace",
-    "numpy.dtype",
-    "numpy.ndarray",
-    *(f"numpy.{core}.multiarray.{name}" for core in ("core", "_core") for name in ("scalar", "_reconstruct")),
-    *(f"{module}.{name}Path" for module in ("pathlib", "pathlib._local") for name in ("", "Posix", "Windows")),
+__all__ = ["MAX_CHECKPOINT_BYTES", "StandIn", "read_pickle"]
+
+MAX_CHECKPOINT_BYTES = 4 * 10**9
+_MAX_STRUCTURE_BYTES = 200 * 10**6  # the pickle itself, which holds no weights
+_LEGACY_MAGIC = 0x1950A86A20F9469CFC6C
+_STORAGE_TYPES = {
+    "BFloat16Storage": torch.bfloat16,
+    "BoolStorage": torch.bool,
+    "ByteStorage": torch.uint8,
+    "CharStorage": torch.int8,
+    "DoubleStorage": torch.float64,
+    "FloatStorage": torch.float32,
+    "HalfStorage": torch.float16,
+    "IntStorage": torch.int32,
+    "LongStorage": torch.int64,
+    "ShortStorage": torch.int16,
 }
 
 
-class StandIn:
-    """Holds what was pickled for an object. A module's children, parameters and buffers read as attributes."""
-
-    kind = ""
-    origin = ""
-
-    def __init__(self, *_: object) -> None:
-        pass
-
-    def __setstate__(self, state: object) -> None:
-        self.__dict__["state"] = state if isinstance(state, dict) else {}
-
-    def get(self, name: str, default: Any = None) -> Any:
-        state = self.__dict__.get("state", {})
-        for table in (state, *(state.get(key, {}) for key in ("_modules", "_parameters", "_buffers"))):
-            if name in table:
-                return table[name]
-        return default
-
-    def __getattr__(self, name: str) -> Any:
-        value = self.get(name, self)
-        if value is self:
-            raise AttributeError(f"{self.kind} has no {name}")
-        return value
-
-    def children(self) -> Iterator[tuple[str, "StandIn"]]:
-        return iter(self.get("_modules", {}).items())
-
-    def array(self, name: str) -> Array | None:
-        tensor = self.get(name)
-        return None if tensor is None else tensor.detach().float().numpy()
+class _Unsupported(Exception):
+    pass
 
 
 def read_pickle(path: Path) -> Any:
+    """The file's tensors and plain containers as they are, and a StandIn for every other object."""
     try:
-        names = torch.serialization.get_unsafe_globals_in_checkpoint(path)
-        refused = sorted(n for n in names if n not in _INERT_VALUES and not n.startswith(_NETWORK_PACKAGES))
-        if refused:
-            raise InputError(f"{path}: refers to {', '.join(refused)}, which compress will not load or run")
-        stand_ins: list[Any] = [
-            (type("StandIn", (StandIn,), {"kind": name.rpartition(".")[2], "origin": name}), name) for name in names
-        ]
-        with torch.serialization.safe_globals(stand_ins):
-            return torch.load(path, map_location="cpu", weights_only=True)
-    except (pickle.UnpicklingError, RuntimeError, ValueError, EOFError, OSError) as error:
-        raise InputError(f"{path}: is truncated or not a PyTorch checkpoint") from error
+        with path.open("rb") as file:
+            _check_size(path.stat().st_size)
+            is_zip = file.read(2) == b"PK"
+            file.seek(0)
+            return _read_zip(file) if is_zip else _read_legacy(file)
+    except RefusedName as error:
+        raise InputError(
+            f"{path}: asks for {printable(str(error))}, which compress will not run; "
+            "if you trust the file, save only its model or state dict again"
+        ) from error
+    except _Unsupported as error:
+        raise InputError(f"{path}: {error}") from error
+    except (FileNotFoundError, IsADirectoryError, PermissionError) as error:
+        raise InputError(f"{path}: cannot be read: {error.strerror}") from error
+    except Exception as error:  # a damaged pickle can raise any exception
+        raise InputError(f"{path}: is truncated, damaged or not a PyTorch checkpoint") from error
+
+
+def printable(text: str) -> str:
+    """Names come from the file, and must not break a message's one line."""
+    return text if text.isprintable() else repr(text)
+
+
+def _check_size(size: int, limit: int | None = None) -> None:
+    limit = limit or MAX_CHECKPOINT_BYTES
+    if size > limit:
+        raise _Unsupported(f"is too large: {size / 1e6:,.0f} MB where the limit is {limit / 1e6:,.0f} MB")
+
+
+# The C unpickler allocates whatever a damaged memo index asks for; the Python one does not.
+class _Unpickler(pickle._Unpickler):
+    def __init__(self, file: IO[bytes]) -> None:
+        super().__init__(file, encoding="utf-8")
+        self.storages: dict[str, torch.Tensor] = {}
+        self._storage_bytes = self._tensor_bytes = 0
+
+    def find_class(self, module: str, name: str) -> Callable[..., Any]:
+        match f"{module}.{name}":
+            case "torch._utils._rebuild_tensor" | "torch._utils._rebuild_tensor_v2":
+                return lambda *arguments: self._view(*arguments[:4])
+            case "torch._utils._rebuild_parameter" | "torch._utils._rebuild_parameter_with_state":
+                return lambda tensor, *_: tensor
+            case "torch._tensor._rebuild_from_type_v2":
+                return lambda rebuild, _, arguments, __: rebuild(*arguments)
+        return stand_in_for(module, name)
+
+    def persistent_load(self, reference: Any) -> Any:
+        if reference[0] == "module":  # old releases stored each module's class with its source text
+            return reference[1]
+        _, storage_type, key, _, length, *_ = reference
+        if storage_type.kind not in _STORAGE_TYPES:
+            raise _Unsupported(f"holds tensors in a {printable(storage_type.kind)}; save it in FP32 or FP16")
+        if key not in self.storages:
+            dtype = _STORAGE_TYPES[storage_type.kind]
+            self._storage_bytes += length * dtype.itemsize
+            _check_size(self._storage_bytes)
+            self.storages[key] = torch.empty(length, dtype=dtype)
+        return self.storages[key]
+
+    def _view(self, storage: torch.Tensor, offset: int, shape: tuple[int, ...], strides: Any) -> torch.Tensor:
+        tensor = storage.as_strided(shape, strides, offset)
+        # Views can repeat a small storage any number of times.
+        self._tensor_bytes += math.prod(tensor.shape) * tensor.itemsize
+        _check_size(self._tensor_bytes)
+        return tensor
+
+
+def _fill(storage: torch.Tensor, source: Any) -> None:
+    if source.readinto(storage.view(torch.uint8).numpy()) != storage.nbytes:
+        raise EOFError
+
+
+def _read_zip(file: IO[bytes]) -> Any:
+    with zipfile.ZipFile(file) as archive:
+        records = {info.filename.partition("/")[2]: info for info in archive.infolist()}
+        if "constants.pkl" in records:
+            raise _Unsupported("is TorchScript, which is a program; give the checkpoint it came from, or an ONNX file")
+        _check_size(records["data.pkl"].file_size, _MAX_STRUCTURE_BYTES)
+        unpickler = _Unpickler(io.BytesIO(archive.read(records["data.pkl"])))
+        checkpoint = unpickler.load()
+        for key, storage in unpickler.storages.items():
+            with archive.open(records[f"data/{key}"]) as record:
+                _fill(storage, record)
+    return checkpoint
+
+
+def _read_legacy(file: IO[bytes]) -> Any:
+    """Five pickles (magic number, version, system, content, storage keys), then each storage after its length."""
+    if _Unpickler(file).load() != _LEGACY_MAGIC:
+        raise pickle.UnpicklingError
+    for _ in ("version", "system"):
+        _Unpickler(file).load()
+    unpickler = _Unpickler(file)
+    checkpoint = unpickler.load()
+    for key in _Unpickler(file).load():
+        storage = unpickler.storages.pop(key)
+        if int.from_bytes(file.read(8), "little") != len(storage):
+            raise pickle.UnpicklingError
+        _fill(storage, file)
+    if unpickler.storages:
+        raise EOFError
+    return checkpoint
