@@ -1,16 +1,15 @@
 """Running a model over pictures and scoring it: the one evaluator for every format and device."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from PIL import Image
 
-from compress.data.dataset import Sample, Skipped
-from compress.data.images import read_image
+from compress.data.dataset import Boxes, Sample, Skipped
+from compress.data.reading import readable_images
 from compress.errors import InputError
 from compress.model.spec import Spec
 from compress.runtimes import Runtime
-from compress.support.progress import progress
 from compress.tasks import task_for
 from compress.tasks.base import Accuracy
 from compress.tasks.preprocess import prepare
@@ -30,6 +29,10 @@ class Predictor:
 def score_against_labels(
     predictor: Predictor, samples: Sequence[Sample], class_ids: Sequence[int], skipped: Skipped
 ) -> Accuracy:
+    if not samples:
+        raise InputError("no picture to score is of a class that the model has")
+    if all(isinstance(sample.truth, Boxes) and sample.truth.crowd.all() for sample in samples):
+        raise InputError(f"{samples[0].path.parent}: no picture to score has a box of a class that the model has")
     scorer = predictor.task.scorer(class_ids)
     for sample, image in readable_images(samples, skipped, "Evaluating"):
         scorer.add(predictor(image, EVAL_CONFIDENCE), sample.truth)
@@ -42,17 +45,3 @@ def score_agreement(predictor: Predictor, original: Predictor, samples: Sequence
     for _, image in readable_images(samples, skipped, "Comparing"):
         scorer.add(predictor(image, EVAL_CONFIDENCE), original.task.as_truth(original(image, EVAL_CONFIDENCE)))
     return scorer.result()
-
-
-def readable_images(samples: Sequence[Sample], skipped: Skipped, label: str) -> Iterator[tuple[Sample, Image.Image]]:
-    failures = 0
-    for sample in progress(samples, label):
-        try:
-            image = read_image(sample.path)
-        except InputError:
-            failures += 1
-            if failures == len(samples):
-                raise
-            skipped.add("unreadable picture", sample.path)
-        else:
-            yield sample, image

@@ -11,6 +11,7 @@ from compress.model.graph import Array
 from compress.model.spec import AnchorHead, DistanceHead, Size
 
 _Candidates = tuple[Array, Array, Array]  # corners in input pixels, scores, class ids
+_BLOCK = 128
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,15 +71,27 @@ def _distance_level(distances: Array, classes: Array, stride: int, floor: float)
 def suppress(corners: Array, scores: Array, class_ids: Array) -> Array:
     """Greedy non-maximum suppression within each class: the indices kept, best first."""
     order = np.argsort(-scores, kind="stable")
-    x1, y1, x2, y2 = np.ascontiguousarray(corners[order].T)
-    classes, areas = class_ids[order], (x2 - x1) * (y2 - y1)
-    alive = np.ones(len(order), bool)
+    edges = np.ascontiguousarray(corners.T)
     kept: list[int] = []
-    while len(kept) < MAX_DETECTIONS and alive.any():
-        best = int(alive.argmax())
-        kept.append(best)
-        width = np.maximum(np.minimum(x2, x2[best]) - np.maximum(x1, x1[best]), 0)
-        overlap = width * np.maximum(np.minimum(y2, y2[best]) - np.maximum(y1, y1[best]), 0)
-        alive &= (overlap <= NMS_IOU * (areas + areas[best] - overlap)) | (classes != classes[best])
-        alive[best] = False
-    return order[kept]
+    # Comparing a block at once saves a dozen NumPy calls a box, and the weakest boxes are seldom reached.
+    for start in range(0, len(order), _BLOCK):
+        block = order[start : start + _BLOCK]
+        if kept:
+            block = block[~_clashes(edges, class_ids, np.array(kept), block).any(0)]
+        suppressed = np.zeros(len(block), bool)
+        for position, clashes in enumerate(_clashes(edges, class_ids, block, block)):
+            if not suppressed[position]:
+                kept.append(block[position])
+                suppressed |= clashes
+        if len(kept) >= MAX_DETECTIONS:
+            break
+    return np.array(kept[:MAX_DETECTIONS], np.intp)
+
+
+def _clashes(edges: Array, class_ids: Array, rows: Array, columns: Array) -> Array:
+    """For each pair, whether the boxes are of one class and overlap by more than NMS allows."""
+    (x1, y1, x2, y2), (left, top, right, bottom) = edges.take(rows, 1)[..., None], edges.take(columns, 1)
+    width = np.maximum(np.minimum(x2, right) - np.maximum(x1, left), 0)
+    overlap = width * np.maximum(np.minimum(y2, bottom) - np.maximum(y1, top), 0)
+    union = (x2 - x1) * (y2 - y1) + (right - left) * (bottom - top) - overlap
+    return (overlap > NMS_IOU * union) & (class_ids[rows, None] == class_ids[columns])

@@ -7,6 +7,7 @@ import numpy as np
 from hotcoco import Params, StreamingEval, mask
 
 from compress.data.dataset import Boxes
+from compress.errors import InputError
 from compress.formats.manifest import DEFAULT_CONFIDENCE, MAX_DETECTIONS
 from compress.model.graph import Array
 from compress.model.spec import AnchorHead, DistanceHead
@@ -83,11 +84,13 @@ class BoxScorer:
                 self._false_alarms[class_id] += 1
 
     def result(self) -> Accuracy:
+        if not self._boxes.total():
+            raise InputError("the pictures that could be scored hold no boxes, so mAP is undefined")
         evaluation = self._coco.finalize()
         evaluation.accumulate()
         assert evaluation.eval is not None
         curves = evaluation.eval["precision"][..., 0, 0]  # IoU threshold, recall, class
-        scored = []
+        scored, namesakes = [], Counter(self._names.values())
         for column, (class_id, name) in enumerate(self._names.items()):
             if boxes := self._boxes[class_id]:
                 hits, found = self._hits[class_id], self._hits[class_id] + self._false_alarms[class_id]
@@ -99,8 +102,9 @@ class BoxScorer:
                     hits / boxes,
                     2 * hits / (found + boxes),
                 )
-                scored.append((name, dict(zip(_METRICS, map(float, values), strict=True))))
-        means = {key: sum(row[key] for _, row in scored) / max(len(scored), 1) for key in _METRICS}
+                label = name if namesakes[name] == 1 else f"{name} ({class_id})"
+                scored.append((label, dict(zip(_METRICS, map(float, values), strict=True))))
+        means = {key: sum(row[key] for _, row in scored) / len(scored) for key in _METRICS}
         return Accuracy(means, dict(scored))
 
 

@@ -1,0 +1,52 @@
+"""Going through many pictures with only a few in memory."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
+
+from PIL import Image
+
+from compress.data.dataset import Sample, Skipped
+from compress.data.images import read_image, skip_reason
+from compress.errors import InputError
+from compress.support.progress import progress
+
+_AHEAD = 2
+# Decoding a photo takes longer than a small network does. For a small file, a thread only disturbs the network's.
+_LARGE_FILE_BYTES = 750_000
+
+
+def readable_images(
+    samples: Sequence[Sample], skipped: Skipped, label: str, at_least: int | None = None
+) -> Iterator[tuple[Sample, Image.Image]]:
+    """Unreadable pictures are counted in `skipped`. It is an error when there is no other kind."""
+    failures = 0
+    for sample, result in zip(progress(samples, label), _read_ahead(samples, at_least), strict=True):
+        try:
+            image = result()
+        except InputError as error:
+            skipped.add(skip_reason(error), sample.path)
+            failures += 1
+            if failures == len(samples):
+                raise
+        else:
+            yield sample, image
+
+
+def _read_ahead(samples: Sequence[Sample], at_least: int | None) -> Iterator[Callable[[], Image.Image]]:
+    waiting: deque[Callable[[], Image.Image]] = deque()
+    with ThreadPoolExecutor(_AHEAD) as pool:
+        for sample in samples:
+            read = partial(read_image, sample.path, at_least)
+            waiting.append(pool.submit(read).result if _is_large(sample.path) else read)
+            if len(waiting) > _AHEAD:
+                yield waiting.popleft()
+        while waiting:
+            yield waiting.popleft()
+
+
+def _is_large(path: Path) -> bool:
+    return os.path.isfile(path) and path.stat().st_size > _LARGE_FILE_BYTES  # noqa: PTH113 (never raises)
