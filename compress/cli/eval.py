@@ -1,19 +1,31 @@
+from dataclasses import replace
 from typing import Any
 
 import click
 
 import compress
+from compress.cli.devices import phone_options
 from compress.cli.shared import json_option, model_options, show, threads_option
 
 
 @click.command("eval", epilog="Example: compress eval out --data data.yaml")
 @click.argument("model")
 @click.option("--data", required=True, metavar="D", help="Labelled data; its validation split is scored.")
+@click.option("--device", default="local", show_default=True, metavar="DEV", help="local, adb or adb:SERIAL.")
+@phone_options
 @model_options
 @threads_option
 @json_option
 def command(as_json: bool, **arguments: Any) -> None:
     """Measure accuracy, the same way for every format."""
-    from compress.report.accuracy import accuracy_table
+    show(compress.evaluate(**arguments), as_json, _as_text)
 
-    show(compress.evaluate(**arguments), as_json, lambda result: accuracy_table(result).text())
+
+def _as_text(result: dict[str, Any]) -> str:
+    from compress.report.accuracy import accuracy_table
+    from compress.report.efficiency import describe_environment
+
+    table, environment = accuracy_table(result), result["environment"]
+    if environment["device"] != "local":
+        table = replace(table, notes=[*table.notes, describe_environment(environment)])
+    return table.text()

@@ -3,6 +3,9 @@
 import statistics
 from dataclasses import dataclass
 
+_STEADY_PERCENT = 15
+_FEWEST_SAMPLES = 5
+
 
 @dataclass(frozen=True)
 class Measurement:
@@ -13,6 +16,7 @@ class Measurement:
     cpu_percent: float  # 100 for each busy core
     ram_mb: float  # the peak of a process that runs only this model
     output_error: float | None = None  # a phone's relative L2 distance from this machine's FP32 outputs
+    throttled: bool = False  # a phone said that heat was slowing it
 
     @property
     def latency_ms(self) -> float:
@@ -26,6 +30,20 @@ class Measurement:
     def cpu_ms(self) -> float:
         """CPU time of one inference, over all its threads."""
         return statistics.fmean(self.samples_ms) * self.cpu_percent / 100
+
+    @property
+    def spread_percent(self) -> float:
+        """The range of the middle half of the samples, against their median."""
+        if len(self.samples_ms) < 2:
+            return 0.0
+        low, _, high = statistics.quantiles(self.samples_ms, method="inclusive")
+        return 100 * (high - low) / self.latency_ms
+
+    @property
+    def steady(self) -> bool:
+        """False when the latency is inconclusive: another run might well give another figure."""
+        enough = len(self.samples_ms) >= _FEWEST_SAMPLES
+        return enough and self.spread_percent <= _STEADY_PERCENT and not self.throttled
 
     def speedup_over(self, other: "Measurement") -> float:
         """Counts the network and its decoding."""

@@ -29,9 +29,11 @@ from compress.loaders.options import AnyModel
 from compress.model.graph import Array
 from compress.runtimes import Runtime
 from compress.runtimes.difference import relative_error
-from compress.runtimes.ncnn_runtime import NcnnRuntime
+from compress.runtimes.ncnn_runtime import NcnnRuntime, require_ncnn
 from compress.support.progress import progress, say
 from compress.tasks.preprocess import prepare
+
+_Turn = dict[str, Any]
 
 ROUNDS = 5
 # Sound FP16 arithmetic is about 0.02 from FP32; an overflow is near 1 or infinite.
@@ -106,7 +108,7 @@ class Phone:
                 processes.append(stack.enter_context(process))
                 load_times.append(load_ms)
                 errors.append(self._check(process, model, frame))  # which also warms it up
-            turns = self._take_turns(processes, seconds)
+            turns, throttled = self._take_turns(processes, seconds)
             measurements = []
             for model, process, load_ms, error, own in zip(exported, processes, load_times, errors, turns, strict=True):
                 stages = []
@@ -123,6 +125,7 @@ class Phone:
                     cpu_percent=100 * sum(turn["cpu_ms"] for turn in own) / sum(samples),
                     ram_mb=own[-1]["peak_ram_kib"] * 1024 / 1e6,
                     output_error=error,
+                    throttled=throttled,
                 )
                 measurements.append(measurement)
         return measurements
@@ -141,21 +144,22 @@ class Phone:
         request = f"load {param} {weights} {self.threads} {self._precision}"
         return process, process.ask(request, json.dumps(app_settings(model)).encode())["load_ms"]
 
-    def _take_turns(self, processes: Sequence[PhoneProcess], seconds: float) -> list[list[dict[str, Any]]]:
-        turns: list[list[dict[str, Any]]] = [[] for _ in processes]
-        patience = _MOST_COOLING_SECONDS
-        for index in progress(range(ROUNDS), "Timing"):
+    def _take_turns(self, processes: Sequence[PhoneProcess], seconds: float) -> tuple[list[list[_Turn]], bool]:
+        """Each model's turns, and whether heat slowed the phone in any."""
+        turns: list[list[_Turn]] = [[] for _ in processes]
+        states, patience = [], _MOST_COOLING_SECONDS
+        for _ in progress(range(ROUNDS), "Timing"):
             while is_throttling(state := read_state(self._adb)) and patience > 0:
                 if patience == _MOST_COOLING_SECONDS:
-                    say(f"The {self._adb.label} is hot; waiting up to {patience} s for it to cool.")
+                    say(f"Phone {self._adb.serial} is hot; waiting up to {patience} s for it to cool.")
                 time.sleep(_COOLING_STEP_SECONDS)
                 patience -= _COOLING_STEP_SECONDS
-            if index == 0:
-                self._states["before"] = state
+            states.append(state)
             for process, own in zip(processes, turns, strict=True):
                 own.append(process.ask(f"time {_RAMP_SECONDS} {seconds / ROUNDS}", seconds=seconds / ROUNDS))
-        self._states["after"] = read_state(self._adb)
-        return turns
+        states.append(read_state(self._adb))
+        self._states = {"before": states[0], "after": states[-1]}
+        return turns, any(map(is_throttling, states))
 
     def _check(self, process: PhoneProcess, model: ExportedModel, frame: Image.Image) -> float:
         """Run a frame on the phone, and return how far its outputs are from this machine's."""
@@ -176,8 +180,7 @@ class Phone:
         return ToolError(f"{model.path}: {self._adb.label} computes {what}{advice * (self._precision == 'fp16')}")
 
     def _runnable(self, model: AnyModel) -> ExportedModel:
-        if not isinstance(model, ExportedModel) or model.format != "ncnn":
-            raise InputError("a phone runs only NCNN models; make one with `compress export MODEL -o DIR`")
+        model = require_ncnn(model, "a phone")
         missing = sorted({layer.type for layer in read_param(model.path)} - LAYERS)
         if missing and not self._has_own_runner:
             raise InputError(

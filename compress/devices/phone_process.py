@@ -5,8 +5,9 @@ import json
 import subprocess
 import threading
 import weakref
+from concurrent.futures import Future
 from contextlib import suppress
-from typing import Any, Self
+from typing import IO, Any, Self
 
 import numpy as np
 
@@ -27,50 +28,55 @@ _CAUSES = {
 
 class PhoneProcess:
     def __init__(self, adb: Adb, script: str) -> None:
-        self._adb, self._process = adb, adb.start(script)
-        self.close = weakref.finalize(self, _stop, self._process)
+        process = adb.start(script)
+        assert process.stdin and process.stdout
+        self._adb, self._requests, self._replies = adb, process.stdin, process.stdout
+        self.close = weakref.finalize(self, _stop, process)
 
     def ask(self, request: str, payload: bytes = b"", seconds: float = 0) -> dict[str, Any]:
         """The reply to a request that is meant to take about `seconds`."""
-        assert self._process.stdin and self._process.stdout
-        limit, expired, remarks = seconds + time_limit(), threading.Event(), [""]
+        limit, reply = seconds + time_limit(), Future[dict[str, Any]]()
+        message = f"{request} {len(payload)}\n".encode() + base64.b64encode(payload) + b"\n"
+        # In a thread, as writing to a pipe has no time limit of its own.
+        threading.Thread(target=self._exchange, args=(message, reply), daemon=True).start()
+        try:
+            return reply.result(limit)
+        except TimeoutError as error:
+            self.close()
+            advice = f"for a very slow model, raise {TIME_LIMIT_VARIABLE}"
+            raise ToolError(f"{no_answer(self._adb.label, limit)}; {advice}") from error
 
-        def give_up() -> None:
-            expired.set()
-            self._process.kill()
-
-        watchdog = threading.Timer(limit, give_up)
-        watchdog.start()
+    def _exchange(self, message: bytes, reply: Future[dict[str, Any]]) -> None:
         try:
             with suppress(OSError):  # its output says why it has gone
-                self._process.stdin.write(f"{request} {len(payload)}\n".encode() + base64.b64encode(payload) + b"\n")
-                self._process.stdin.flush()
-            for line in self._process.stdout:
-                if line.startswith(_REPLY):
-                    if line.endswith(b"\n"):
-                        return self._parse(line, remarks[-1])
-                elif (text := line.decode(errors="replace").strip()) and END_MARKER in text:
-                    raise self._crash(text.rpartition(END_MARKER)[2], remarks[-1])
-                elif text:
-                    remarks.append(text[-300:])
-        finally:
-            watchdog.cancel()
-        if expired.is_set():
-            raise ToolError(f"{no_answer(self._adb.label, limit)}; for a very slow model, raise {TIME_LIMIT_VARIABLE}")
-        raise self._adb.disconnected(remarks[-1])
+                self._requests.write(message)
+                self._requests.flush()
+            reply.set_result(self._read_reply())
+        except Exception as error:
+            reply.set_exception(error)
 
-    def _parse(self, line: bytes, remark: str) -> dict[str, Any]:
-        try:
-            reply = json.loads(line.removeprefix(_REPLY))
-        except ValueError as error:
-            raise self._crash(line.rpartition(END_MARKER.encode())[2][:3].decode(errors="replace"), remark) from error
+    def _read_reply(self) -> dict[str, Any]:
+        remark = ""
+        for line in self._replies:
+            _, ended, status = line.rpartition(END_MARKER.encode())
+            if ended:
+                raise self._crash(status.decode(errors="replace").strip(), remark)
+            if not line.startswith(_REPLY):
+                remark = line.decode(errors="replace").strip()[-300:] or remark
+            # A crash or a disconnection can cut a reply short, and what follows says which it was.
+            elif line.rstrip().endswith(b"}"):
+                with suppress(ValueError):
+                    return self._checked(json.loads(line.removeprefix(_REPLY)), remark)
+        raise self._adb.disconnected(remark)
+
+    def _checked(self, reply: dict[str, Any], remark: str) -> dict[str, Any]:
         if "error" in reply:
             raise ToolError(": ".join(filter(None, [self._adb.label, reply["error"], remark])))
         return reply
 
     def _crash(self, status: str, remark: str) -> ToolError:
-        cause = _CAUSES.get(int(status), "") if status.strip().isdecimal() else ""
-        details = [f"the runner crashed on {self._adb.label} (status {status.strip()})", cause, remark]
+        cause = _CAUSES.get(int(status), "") if status.isdecimal() else ""
+        details = [f"the runner crashed on {self._adb.label} (status {status})", cause, remark]
         return ToolError(": ".join(filter(None, details)))
 
     def __enter__(self) -> Self:
@@ -91,5 +97,11 @@ def _stop(process: subprocess.Popen[bytes]) -> None:
     process.kill()
     process.wait()
     for pipe in filter(None, (process.stdin, process.stdout)):
-        with suppress(OSError):
-            pipe.close()
+        # Closing waits for any thread that is stuck on the pipe.
+        with suppress(RuntimeError):  # no thread starts once Python is exiting
+            threading.Thread(target=_close, args=(pipe,), daemon=True).start()
+
+
+def _close(pipe: IO[bytes]) -> None:
+    with suppress(OSError):
+        pipe.close()

@@ -11,8 +11,16 @@ import numpy as np
 
 from compress.errors import InputError
 from compress.formats.exported import ExportedModel
+from compress.loaders.options import AnyModel
 from compress.model.graph import Array
 from compress.model.spec import format_size
+
+
+def require_ncnn(model: AnyModel, user: str) -> ExportedModel:
+    if isinstance(model, ExportedModel) and model.format == "ncnn":
+        return model
+    name = f"{model.path}: " if isinstance(model, ExportedModel) else ""
+    raise InputError(f"{name}{user} takes only NCNN models; make one with `compress export MODEL -o DIR`")
 
 
 def new_net(threads: int, fp16_arithmetic: bool = True) -> ncnn.Net:
