@@ -76,14 +76,6 @@ def _read_document(path: Path) -> Any:
     text = read_text(path)
     if re.search(r"^<{7} ", text, re.MULTILINE):
         raise InputError(f"{path}: holds an unresolved merge conflict")
-    check_version(parse_json(text, path), FORMAT, VERSION, path)
-
-    def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-        """A merge resolved by keeping both sides repeats a key."""
-        values: dict[str, Any] = {}
-        for key, value in pairs:
-            if values.setdefault(key, value) is not value and values[key] != value:
-                raise InputError(f"{path}: gives {key} twice, with different values")
-        return values
-
-    return json.loads(text, object_pairs_hook=without_repeats)
+    document = parse_json(text, path)
+    check_version(document, FORMAT, VERSION, path)
+    return document

@@ -13,7 +13,7 @@ from compress.model.spec import format_size
 Status = Literal["ok", "regressed", "missed", "changed", "inconclusive", "not compared", "measured"]
 Against = Literal["baseline", "old model", "budget"]
 FAILURES = ("regressed", "missed", "changed")
-_ROUNDING = 1e-9  # a figure exactly at its limit passes
+_ROUNDING = 1e-12  # a figure exactly at its limit passes
 _RENEW = "check like against like, or record it again with --update"
 
 
@@ -34,7 +34,7 @@ def compare(metric: str, value: float, against: Against, reference: float, toler
     if metric in ACCURACY_TOLERANCES:
         change, worse = value - reference, value < reference - tolerance - _ROUNDING
     else:
-        change, worse = value / reference - 1 if reference else None, value > reference * (1 + tolerance) + _ROUNDING
+        change, worse = value / reference - 1 if reference else None, value > reference * (1 + tolerance + _ROUNDING)
     if against == "budget":
         return Finding(metric, "missed" if worse else "ok", value, against, reference, change)
     return Finding(metric, "regressed" if worse else "ok", value, against, reference, change, tolerance)

@@ -25,12 +25,12 @@ def against_old_model(
     """`calmer` is the device at one thread, to turn to when several are too noisy to judge."""
     tolerance = limits.tolerances["latency_ms"]
     trial = Trial([old, new], 1 + tolerance)
-    first, remark = measure_once(device, trial), ""
-    if calmer and not first.estimate.is_clear(trial.limit):
-        remark = f"; timed on 1 thread, as {device.threads} were too noisy"
-        outcome = settle(calmer, trial)
-    else:
-        outcome = confirm(first, lambda: measure_once(device, trial))
+    outcome, remark = measure_once(device, trial), ""
+    is_noisy = not outcome.estimate.is_clear(trial.limit)
+    if not (calmer and is_noisy):
+        outcome = confirm(outcome, lambda: measure_once(device, trial))
+    if calmer and (is_noisy or outcome.verdict == "inconclusive"):
+        outcome, remark = settle(calmer, trial), f"; timed on 1 thread, as {device.threads} gave no clear answer"
     if outcome.verdict == "inconclusive":
         remark += "; the machine is too noisy, or the change too near the tolerance, to tell"
     (old_ms, new_ms), change = outcome.latency_ms, outcome.estimate.ratio - 1
