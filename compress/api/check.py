@@ -1,5 +1,6 @@
 from collections.abc import Sequence
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +9,7 @@ from compress.data.dataset import Dataset
 from compress.devices import LOCAL, Device, open_device
 from compress.errors import InputError
 from compress.gate import speed
-from compress.gate.baseline import Baseline, check_replaceable, read_baseline, write_baseline
+from compress.gate.baseline import Baseline, Timing, check_replaceable, read_baseline, write_baseline
 from compress.gate.figures import measure_figures
 from compress.gate.findings import FAILURES, Finding, against_baseline, against_budgets, against_old_figures, values
 from compress.gate.limits import Limits, Settings
@@ -38,6 +39,8 @@ def check(
     junit: str | Path | None = None,
     device: str = LOCAL,
     threads: int | None = None,
+    precision: str | None = None,
+    runner: str | Path | None = None,
     **options: Any,
 ) -> dict[str, Any]:
     """Hold a model against a baseline file, an older model and budgets. The result's `passed` says how it went.
@@ -59,9 +62,10 @@ def check(
     inputs = [file for source in (*sources, *models) for file in source_paths(source, settings)]
     check_report_paths([to for to, _ in renderers], [*inputs, *(Path(file) for file in (path, data) if file)])
 
-    machine = open_device(device, threads)
-    if stored and not old and not threads:
-        machine = _with_recorded_threads(machine, device, stored, new)
+    with_threads = partial(open_device, device, precision=precision, runner=runner)
+    machine = with_threads(threads)
+    if stored and not (old or threads) and _recorded_threads(machine, stored.timing, new) != machine.threads:
+        machine = with_threads(stored.timing.threads)
     figures = measure_figures(new, model_label(model), dataset, machine)
     if stored and path:
         findings = against_baseline(figures, stored.model, path, limits)
@@ -74,7 +78,7 @@ def check(
     if timing:
         findings += speed.as_measured(timing.latency_ms, timing.ram_mb)
     elif old:
-        calmer = open_device(device, 1) if not threads and machine.threads > 1 and device == LOCAL else None
+        calmer = with_threads(1) if not threads and machine.threads > 1 and device == LOCAL else None
         findings += speed.against_old_model(machine, new, old, limits, calmer)
     else:
         findings += speed.against_stored(machine, new, stored.timing, limits) if stored else speed.alone(machine, new)
@@ -121,14 +125,10 @@ def _check_models(models: Sequence[AnyModel], sources: Sequence[ModelSource], li
             raise InputError(f"--min {metric}: {model_label(sources[0])} has no such figure")
 
 
-def _with_recorded_threads(machine: Device, name: str, stored: Baseline, model: AnyModel) -> Device:
+def _recorded_threads(machine: Device, stored: Timing, model: AnyModel) -> int:
     """The baseline's own machine repeats its threads. Another may not have as many cores."""
-    same_host = describe_machine(machine.environment(), runtime_name(model))["host"] == stored.timing.machine.get(
-        "host"
-    )
-    return (
-        open_device(name, stored.timing.threads) if same_host and stored.timing.threads != machine.threads else machine
-    )
+    host = describe_machine(machine.environment(), runtime_name(model))["host"]
+    return stored.threads if host == stored.machine.get("host") else machine.threads
 
 
 def _sum_up(findings: Sequence[Finding], strict: bool) -> dict[str, Any]:

@@ -3,6 +3,7 @@ from typing import Any
 import click
 
 import compress
+from compress.cli.devices import phone_options
 from compress.cli.shared import json_option, model_options, show, threads_option
 from compress.errors import TargetMissed
 
@@ -26,6 +27,7 @@ from compress.errors import TargetMissed
 @click.option("--markdown", metavar="FILE", help="Write the table for a pull request.")
 @click.option("--junit", metavar="FILE", help="Write JUnit XML.")
 @click.option("--device", default="local", show_default=True, metavar="DEV", help="local, adb or adb:SERIAL.")
+@phone_options
 @model_options
 @threads_option
 @json_option

@@ -25,7 +25,7 @@ class Scores(Record):
 class Figures(Record):
     """What holds on every machine."""
 
-    runtime: str
+    runtime: Literal["ncnn", "onnxruntime", "torch"]
     input: tuple[PositiveInt, PositiveInt]
     params: NonNegativeInt
     size_mb: NonNegativeFloat
@@ -51,14 +51,14 @@ class Baseline(Record):
 
 
 def read_baseline(path: Path) -> Baseline:
-    if not path.exists():
-        raise InputError(f"{path}: no such file; record it with --update")
+    if _is_blank(path):
+        raise InputError(f"{path}: {'is empty' if path.exists() else 'no such file'}; record it with --update")
     return validate(Baseline, _read_document(path), path)
 
 
 def check_replaceable(path: Path) -> None:
     """Only a baseline, even one with a damaged figure, or an empty file may be written over."""
-    if not path.exists() or (path.is_file() and path.stat().st_size == 0):
+    if _is_blank(path):
         return
     try:
         _read_document(path)
@@ -68,6 +68,10 @@ def check_replaceable(path: Path) -> None:
 
 def write_baseline(path: Path, baseline: Baseline) -> None:
     write_text(path.resolve(), json.dumps(baseline.model_dump(exclude_none=True), indent=2, ensure_ascii=False) + "\n")
+
+
+def _is_blank(path: Path) -> bool:
+    return not path.exists() or (path.is_file() and path.stat().st_size == 0)
 
 
 def _read_document(path: Path) -> Any:

@@ -18,14 +18,15 @@ _DECIMALS = 6
 
 def measure_figures(model: AnyModel, label: str, dataset: Dataset | None, device: Device) -> Figures:
     counts = count(model)
-    return Figures(
-        runtime=runtime_name(model),
-        input=model.spec.input_size,
-        params=counts.params,
-        size_mb=round(counts.size_mb, _DECIMALS),
-        gflops=round(counts.gflops, _DECIMALS),
-        accuracy=_score(model, label, dataset, device) if dataset else None,
-    )
+    figures = {
+        "runtime": runtime_name(model),
+        "input": model.spec.input_size,
+        "params": counts.params,
+        "size_mb": round(counts.size_mb, _DECIMALS),
+        "gflops": round(counts.gflops, _DECIMALS),
+        "accuracy": _score(model, label, dataset, device) if dataset else None,
+    }
+    return Figures.model_validate(figures)
 
 
 def data_digest(dataset: Dataset) -> str:

@@ -37,6 +37,7 @@ def test_a_baseline_reads_the_same_however_it_is_saved(baseline, save):
         ('"params": 432,', '"params": 432, "params": 999,', "'params' is given twice"),
         ('    "params": 432,', '<<<<<<< HEAD\n"params": 432,\n=======\n"params": 9,\n>>>>>>> x', "merge conflict"),
         ('"params": 432,', "", "model.params"),
+        ('"runtime": "ncnn"', '"runtime": "ncnn."', "model.runtime"),
         ('"params"', '"parameters"', "model.param"),
         ('"params": 432', '"params": NaN', "model.params"),
         ('"params": 432', '"params": -1', "model.params"),
