@@ -6,10 +6,8 @@ from typing import Any
 from compress.devices import LOCAL, open_device
 from compress.devices.layer_times import profile_layers
 from compress.errors import InputError
-from compress.formats.exported import ExportedModel
 from compress.loaders import model_label, open_model
-from compress.loaders.options import LoadOptions, ModelSource
-from compress.model.model import Model
+from compress.loaders.options import LoadOptions, ModelSource, as_sources
 from compress.report.efficiency import efficiency_row
 from compress.runtimes import runtime_name
 from compress.runtimes.counting import count
@@ -32,7 +30,7 @@ def bench(
 
     `cores`, `precision` and `runner` apply to phones. `environment` is the first of `environments`.
     """
-    sources = [models] if isinstance(models, str | Path | Model | ExportedModel) else list(models)
+    sources = as_sources(models)
     names = [device] if isinstance(device, str) else list(dict.fromkeys(device))
     if not sources or not names or not 0 <= seconds < math.inf:
         raise InputError("bench needs a model, a device, and a finite number of seconds")

@@ -1,6 +1,7 @@
 """An Android phone over adb: a runner process for each model, taking turns as the local ones do."""
 
 import json
+import re
 import statistics
 import time
 from collections.abc import Sequence
@@ -56,6 +57,8 @@ class Phone:
         own_target = target_of(runner) if runner else None
         self._adb = choose_phone(serial)
         self._identity = read_identity(self._adb)
+        if re.match(r"[1-6](\.|$)", self._identity.android):  # its adbd cannot pass input to a command unchanged
+            raise ToolError(f"{self._adb.label} runs Android {self._identity.android}; compress needs 7 or later")
         self._target = own_target or target_for(self._identity.abis, self._adb.label)
         if self._target.abi not in self._identity.abis:
             abis = ", ".join(self._identity.abis)
@@ -141,8 +144,8 @@ class Phone:
         """A pinned runner that holds the model, and the milliseconds it took to load."""
         param, weights = place_files(self._adb, model.files)
         process = PhoneProcess(self._adb, " ".join([self._runner, *map(str, self._cores)]))
-        request = f"load {param} {weights} {self.threads} {self._precision}"
-        return process, process.ask(request, json.dumps(app_settings(model)).encode())["load_ms"]
+        configure(process, model)
+        return process, process.ask(f"load {param} {weights} {self.threads} {self._precision}")["load_ms"]
 
     def _take_turns(self, processes: Sequence[PhoneProcess], seconds: float) -> tuple[list[list[_Turn]], bool]:
         """Each model's turns, and whether heat slowed the phone in any."""
@@ -188,6 +191,10 @@ class Phone:
                 "give a build that has every layer with --runner"
             )
         return model
+
+
+def configure(process: PhoneProcess, model: ExportedModel) -> None:
+    process.ask("configure", json.dumps(app_settings(model), ensure_ascii=False).encode(errors="replace"))
 
 
 def show_frame(process: PhoneProcess, frame: Image.Image) -> dict[str, Any]:

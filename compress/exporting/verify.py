@@ -33,15 +33,20 @@ def verify(model: Model, exported: ExportedModel, convert: Converter) -> float:
     )
 
 
+def faithful_error(model: Model, exported: ExportedModel) -> float | None:
+    """As `verify`, but quickly None for a file that is wrong or does not run."""
+    try:
+        errors, tolerances = _compare(model, exported)
+    except CompressError:
+        return None
+    return max(errors) if all(np.less_equal(errors, tolerances)) else None
+
+
 def keeps_other_sizes(model: Model, exported: ExportedModel) -> bool:
     """Whether the file is also right for another, non-square input."""
     step = model.spec.size_multiple or 0
     spec = model.spec.model_copy(update={"input_size": (step * max(96 // step, 3), step * max(160 // step, 5))})
-    try:
-        errors, tolerances = _compare(replace(model, spec=spec), replace(exported, spec=spec))
-    except CompressError:
-        return False
-    return all(np.less_equal(errors, tolerances))
+    return faithful_error(replace(model, spec=spec), replace(exported, spec=spec)) is not None
 
 
 def run_exactly(exported: ExportedModel, pixels: Array) -> list[Array]:
@@ -85,10 +90,9 @@ def _first_difference(model: Model, folder: Path, convert: Converter) -> str:
         beginning = model.with_graph(replace(model.graph, outputs=ends).edited({}))
         with tempfile.TemporaryDirectory(dir=folder) as scratch:
             try:
-                errors, tolerances = _compare(beginning, convert(beginning, Path(scratch)))
+                return faithful_error(beginning, convert(beginning, Path(scratch))) is not None
             except CompressError:
                 return False
-        return all(np.less_equal(errors, tolerances))
 
     if is_right(len(nodes)):
         return ""

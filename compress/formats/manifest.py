@@ -24,6 +24,7 @@ class GraphEntry(Record):
     ncnn: NetworkFiles
     onnx: NetworkFiles
     output_shapes: tuple[tuple[int, ...], ...]  # at the spec's input size, without the batch
+    fp32_layers: tuple[str, ...] = ()  # NCNN layers that would overflow in FP16; the .param already says so
 
 
 class Postprocessing(Record):
@@ -40,7 +41,7 @@ class Manifest(Record):
     task: TaskName
     spec: Spec
     postprocessing: Postprocessing | None
-    precision: Literal["fp16"] = "fp16"
+    precision: Literal["fp16", "fp32"] = "fp16"  # of the NCNN weights
     graphs: tuple[GraphEntry, ...]
     tools: dict[str, str]
 

@@ -5,9 +5,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from compress.errors import InputError
-from compress.support.files import read_text
+from compress.support.files import read_text, write_text
 
 _MAGIC = "7767517"
+# The keys of an activation that is fused into a convolution or an InnerProduct.
+ACTIVATION_TYPE, ACTIVATION_PARAMS = 9, -23310
 
 
 @dataclass(frozen=True)
@@ -60,6 +62,10 @@ def format_param(layers: Sequence[Layer]) -> str:
         params = [f"{key}={value}" for key, value in layer.params.items()]
         lines.append(" ".join([f"{layer.type:<24} {layer.name:<24} {counts}", *layer.inputs, *layer.outputs, *params]))
     return "\n".join(lines) + "\n"
+
+
+def write_param(path: Path, layers: Sequence[Layer]) -> None:
+    write_text(path, format_param(layers))
 
 
 def unread_blobs(layers: Sequence[Layer]) -> tuple[str, ...]:

@@ -188,11 +188,11 @@ inline std::vector<unsigned char> resample(const unsigned char* source, int line
     for (int position = 0; position < new_length; position++) {
         const double centre = (position + 0.5) * step;
         const int first = std::max(int(centre - reach + 0.5), 0), end = std::min(int(centre + reach + 0.5), length);
+        const auto weight = [&](int at) { return filter_weight((at + 0.5 - centre) / widening, cubic); };
         double total = 0;
-        for (int at = first; at < end; at++) total += filter_weight((at + 0.5 - centre) / widening, cubic);
+        for (int at = first; at < end; at++) total += weight(at);
         std::vector<int> weights;
-        for (int at = first; at < end; at++)
-            weights.push_back(int(std::lround(filter_weight((at + 0.5 - centre) / widening, cubic) / total * (1 << 22))));
+        for (int at = first; at < end; at++) weights.push_back(int(std::lround(weight(at) / total * (1 << 22))));
         for (size_t line = 0; line < size_t(lines); line++) {
             const unsigned char* window = source + (line * length + first) * depth;
             for (int item = 0; item < depth; item++) {
@@ -301,12 +301,20 @@ inline ncnn::Mat prepare(const Settings& settings, const unsigned char* pixels, 
     // NCNN's resize reads two pixels each way, which a one-pixel side does not have.
     if (settings.interpolation == "bilinear" && std::min(width, height) > 1) {
         resized.resize(size_t(at.resized_height) * at.resized_width * depth);
-        if (depth == 4) ncnn::resize_bilinear_c4(pixels, width, height, &resized[0], at.resized_width, at.resized_height);
-        else ncnn::resize_bilinear_c3(pixels, width, height, &resized[0], at.resized_width, at.resized_height);
+        if (depth == 4)
+            ncnn::resize_bilinear_c4(pixels, width, height, &resized[0], at.resized_width, at.resized_height);
+        else
+            ncnn::resize_bilinear_c3(pixels, width, height, &resized[0], at.resized_width, at.resized_height);
     } else {
         const bool cubic = settings.interpolation == "bicubic_antialiased";
-        resized = detail::resample(pixels, height, width, depth, at.resized_width, cubic);
-        resized = detail::resample(&resized[0], 1, height, at.resized_width * depth, at.resized_height, cubic);
+        // Each pass rounds, so their order is Pillow's too.
+        if (height - at.resized_height > std::max(2 * (width - at.resized_width), 0)) {
+            resized = detail::resample(pixels, 1, height, width * depth, at.resized_height, cubic);
+            resized = detail::resample(&resized[0], at.resized_height, width, depth, at.resized_width, cubic);
+        } else {
+            resized = detail::resample(pixels, height, width, depth, at.resized_width, cubic);
+            resized = detail::resample(&resized[0], 1, height, at.resized_width * depth, at.resized_height, cubic);
+        }
     }
     ncnn::Mat input(settings.width, settings.height, 3);
     const int first_x = std::max(at.left, 0), end_x = std::min(at.left + at.resized_width, settings.width);
@@ -349,7 +357,8 @@ inline std::vector<Detection> detect(const Settings& settings, const std::vector
         else
             detail::find_by_distances(outputs[2 * level], outputs[2 * level + 1], stride, settings.confidence, &found);
     }
-    std::stable_sort(found.begin(), found.end(), [](const Detection& a, const Detection& b) { return a.score > b.score; });
+    const auto scores_more = [](const Detection& a, const Detection& b) { return a.score > b.score; };
+    std::stable_sort(found.begin(), found.end(), scores_more);
     for (const Detection& box : found) {
         if (int(kept.size()) == settings.max_detections) break;
         const auto hides = [&](const Detection& better) {

@@ -12,6 +12,7 @@ from compress.devices.runner.library import build_library, compiler, library_key
 from compress.devices.runner.targets import TARGETS, Target
 from compress.devices.runner.tools import run_tool
 from compress.errors import InputError, ToolError
+from compress.support.files import atomic_path
 from compress.support.progress import say
 
 HEADER = Path(__file__).with_name("compress_vision.h")
@@ -39,17 +40,24 @@ def target_of(runner: Path) -> Target:
 
 
 def build_runner(target: Target) -> Path:
-    cache = Path(os.environ.get("COMPRESS_RUNNER_CACHE") or user_cache_path("compress") / "runner").resolve()
     recipe = library_key(target).encode() + MAIN.read_bytes() + HEADER.read_bytes()
-    runner = cache / f"runner-{target.abi}-{hashlib.sha256(recipe).hexdigest()[:12]}"
-    if runner.is_file():
-        return runner
-    cache.mkdir(parents=True, exist_ok=True)
-    with FileLock(cache / f"{target.abi}.lock"):
-        if not runner.is_file():
-            library, partial = build_library(target, cache), runner.with_suffix(".partial")
-            say(f"Building the runner for {target.abi}.")
-            flags = ["-std=c++11", "-O2", "-fno-exceptions", "-static", "-s", "-I", library / "include" / "ncnn"]
-            run_tool([*compiler(target), *flags, MAIN, library / "lib" / "libncnn.a", "-o", partial], cache)
-            partial.replace(runner)
+    runner = _cache() / f"runner-{target.abi}-{hashlib.sha256(recipe).hexdigest()[:12]}"
+    if not runner.is_file():
+        say(f"Building the phone's runner for {target.abi}.")
+        with atomic_path(runner) as partial:
+            compile_program(MAIN, target, partial)
     return runner
+
+
+def compile_program(source: Path, target: Target, program: Path) -> None:
+    """A static executable from one C++ file that may use NCNN and our header."""
+    command, cache = compiler(target), _cache()
+    with FileLock(cache / f"{target.abi}.lock"):
+        library = build_library(target, cache)
+    includes = [f"-I{HEADER.parent}", f"-I{library / 'include' / 'ncnn'}"]
+    flags = ["-std=c++11", "-O2", "-fno-exceptions", "-static", "-s"]
+    run_tool([*command, *flags, *includes, source, library / "lib" / "libncnn.a", "-o", program], cache)
+
+
+def _cache() -> Path:
+    return Path(os.environ.get("COMPRESS_RUNNER_CACHE") or user_cache_path("compress") / "runner").resolve()

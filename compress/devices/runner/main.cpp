@@ -4,7 +4,8 @@
 // base64, as adb on Windows does not pass binary input. The reply is one line: "compress-reply " and a JSON object.
 //
 //   describe                               the processor
-//   load PARAM BIN THREADS fp16|fp32       bytes: the manifest
+//   configure                              bytes: the manifest
+//   load PARAM BIN THREADS fp16|fp32       the network
 //   frame HEIGHT WIDTH                     bytes: an RGB picture; replies with the outputs and their decoding
 //   infer HEIGHT WIDTH                     bytes: the network's input; replies with the outputs
 //   time WARM_SECONDS SECONDS              times the network on the last frame
@@ -144,12 +145,17 @@ void describe() {
 
 class Session {
 public:
+    void configure() {
+        const std::vector<unsigned char> manifest = read_bytes();
+        if (!settings.parse(std::string(manifest.begin(), manifest.end()))) fail(settings.error);
+        begin_reply();
+    }
+
     void load() {
         const std::string param = read_word(), weights = read_word();
         net.opt.num_threads = read_integer();
         net.opt.use_fp16_arithmetic = net.opt.use_fp16_storage = net.opt.use_fp16_packed = read_word() == "fp16";
-        const std::vector<unsigned char> manifest = read_bytes();
-        if (!settings.parse(std::string(manifest.begin(), manifest.end()))) fail(settings.error);
+        read_bytes();
         const double start = now_ms();
         if (net.load_param(param.c_str()) || net.load_model(weights.c_str())) fail("NCNN cannot load the model");
         begin_reply();
@@ -294,6 +300,7 @@ int main(int count, char** cores) {
     for (Session session;; end_reply()) {
         const std::string request = read_word();
         if (request == "describe") describe();
+        else if (request == "configure") session.configure();
         else if (request == "load") session.load();
         else if (request == "frame") session.frame();
         else if (request == "infer") session.infer();
