@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from compress.data import open_dataset
-from compress.data.dataset import Boxes, Dataset, Sample
+from compress.data.dataset import ALSO_IN_VAL, Boxes, Dataset, Sample
 from compress.data.duplicates import LEAST_SIMILARITY, THUMBNAIL_SIDE, closest, fingerprint
 from compress.data.images import read_header
 from compress.data.reading import readable_images
@@ -32,7 +32,7 @@ def audit(data: str | Path) -> dict[str, Any]:
         "splits": {name: _counts(split, len(dataset.classes)) for name, split in splits.items()},
         "image_long_side": _spread([side for split in splits.values() for side in split.long_sides]),
         "box_sizes": _box_sizes(list(splits.values())),
-        "near_duplicates": _near_duplicates(splits["val"], splits["train"]) if dataset.val else [],
+        "near_duplicates": _near_duplicates(splits["val"], splits["train"], dataset) if dataset.val else [],
         "skipped": dataset.skipped.counts(),
         "skipped_files": dataset.skipped.places(),
     }
@@ -97,12 +97,16 @@ def _spread(values: Any) -> dict[str, float]:
     return dict(zip(("min", "p10", "median", "p90", "max"), percentiles, strict=True))
 
 
-def _near_duplicates(val: _Survey, train: _Survey) -> list[dict[str, Any]]:
-    if not (val.samples and train.samples):
+def _near_duplicates(val: _Survey, train: _Survey, dataset: Dataset) -> list[dict[str, Any]]:
+    # Exact copies never reach `dataset.train`, but the user's own training has seen them.
+    left_out = tuple(Sample(Path(place)) for place in dataset.skipped.places().get(ALSO_IN_VAL, ()))
+    copies = _survey("copies", left_out, dataset)
+    seen = copies.samples + train.samples
+    if not (val.samples and seen):
         return []
-    indices, similarities = closest(np.array(val.fingerprints), np.array(train.fingerprints))
+    indices, similarities = closest(np.array(val.fingerprints), np.array(copies.fingerprints + train.fingerprints))
     return [
-        {"val": str(sample.path), "train": str(train.samples[index].path), "similarity": round(float(similarity), 3)}
+        {"val": str(sample.path), "train": str(seen[index].path), "similarity": round(float(similarity), 3)}
         for sample, index, similarity in zip(val.samples, indices, similarities, strict=True)
         if similarity >= LEAST_SIMILARITY
     ]

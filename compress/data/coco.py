@@ -12,7 +12,7 @@ from pydantic.dataclasses import dataclass
 
 from compress.data.dataset import Dataset, Sample, Skipped
 from compress.data.images import find_images
-from compress.data.labels import BadLabel, Row, pixel_boxes, settle
+from compress.data.labels import BadLabel, Row, class_name, pixel_boxes, settle
 from compress.data.layout import split_folders, split_mentioned, split_named, used_splits
 from compress.data.locate import Locator, fold, path_parts, shared_tail, split_of
 from compress.errors import InputError
@@ -44,7 +44,7 @@ class _Annotation:
 @dataclass(slots=True, config=_IDS_AS_TEXT)
 class _Category:
     id: int
-    name: str
+    name: Annotated[str, Field(min_length=1)]
     supercategory: str | None = None
 
 
@@ -84,7 +84,7 @@ def read_coco(source: Path, files: dict[str, Path]) -> Dataset:
     splits = {}
     for split, file in files.items():
         document = _read_file(file)
-        ids = {each.id: classes.setdefault(each.name.strip(), len(classes)) for each in _real_categories(document)}
+        ids = {each.id: classes.setdefault(class_name(each.name), len(classes)) for each in _real_categories(document)}
         splits[split] = _samples(file, document, ids, skipped)
         if not splits[split]:
             if split == "val" or len(files) == 1:

@@ -1,15 +1,19 @@
 """Pictures and their labels, whatever format they came in."""
 
-import os
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 
 import numpy as np
 
 from compress.errors import InputError
 from compress.model.graph import Array
+from compress.support.files import file_digest
+
+ALSO_IN_VAL = "training picture that duplicates a validation picture"
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -67,17 +71,18 @@ class Dataset:
         cls, source: Path, classes: Sequence[str], splits: Mapping[str, Sequence[Sample]], skipped: Skipped
     ) -> "Dataset":
         """Each picture counts once, and one that is scored is never learnt from."""
-        val = _by_file(splits.get("val") or splits.get("test", ()), skipped)
-        listed = _by_file(splits.get("train", ()), skipped)
-        train = [sample for file, sample in listed.items() if file not in val]
+        val = _once_each(splits.get("val") or splits.get("test", ()), skipped)
+        listed = _once_each(splits.get("train", ()), skipped)
+        scored = _copies_among(val, listed)
+        train = tuple(sample for path, sample in listed.items() if path not in scored)
+        if not train and not val:
+            raise InputError(f"{source}: holds no pictures")
+        if train or not listed.keys() <= val.keys():  # naming one folder twice is how YOLO says "one split"
+            for path in filter(scored.__contains__, listed):
+                skipped.add(ALSO_IN_VAL, path)
         if not train:
-            if not val:
-                raise InputError(f"{source}: holds no pictures")
             return cls(source, tuple(classes), tuple(val.values()), (), skipped)
-        for file, sample in listed.items():
-            if file in val:
-                skipped.add("training picture that is also in the validation split", sample.path)
-        return cls(source, tuple(classes), tuple(train), tuple(val.values()), skipped)
+        return cls(source, tuple(classes), train, tuple(val.values()), skipped)
 
     @property
     def labelled(self) -> bool:
@@ -88,10 +93,24 @@ class Dataset:
         return Dataset(self.source, (), train, val, self.skipped)
 
 
-def _by_file(samples: Sequence[Sample], skipped: Skipped) -> dict[str, Sample]:
-    """Keyed by the file itself, which links and `..` give several names."""
-    unique: dict[str, Sample] = {}
+def _once_each(samples: Sequence[Sample], skipped: Skipped) -> dict[Path, Sample]:
+    unique: dict[Path, Sample] = {}
     for sample in samples:
-        if unique.setdefault(os.path.realpath(sample.path), sample) is not sample:
+        if unique.setdefault(sample.path, sample) is not sample:
             skipped.add("repeat of a picture in the same split", sample.path)
     return unique
+
+
+def _copies_among(originals: Collection[Path], candidates: Collection[Path]) -> set[Path]:
+    """The candidates that have the bytes of an original. Only files of equal size are read."""
+    by_size: defaultdict[int, list[Path]] = defaultdict(list)
+    for path in originals if candidates else ():
+        with suppress(OSError):
+            by_size[path.stat().st_size].append(path)
+    digests = cache(lambda size: set(map(file_digest, by_size[size])))
+    copies = {path for path in candidates if path in originals}
+    for path in set(candidates) - copies if by_size else ():
+        with suppress(OSError):  # whoever opens the picture reports that
+            if (size := path.stat().st_size) and size in by_size and file_digest(path) in digests(size):
+                copies.add(path)
+    return copies

@@ -21,6 +21,11 @@ class BadLabel(Exception):
         self.reason, self.place = reason, place
 
 
+def class_name(written: str) -> str:
+    """With single plain spaces, as names pasted from a web page lack."""
+    return " ".join(written.split())
+
+
 def settle(faults: list[BadLabel], labelled: int, skipped: Skipped) -> None:
     """A few bad labels cost their pictures. Many mean that the format is misread, and the rest may be too."""
     if faults and (len(faults) >= labelled or len(faults) > max(2, labelled // 20)):

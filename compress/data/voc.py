@@ -9,7 +9,7 @@ import numpy as np
 
 from compress.data.dataset import Boxes, Dataset, Sample, Skipped
 from compress.data.images import IMAGE_SUFFIXES, find_files, find_images
-from compress.data.labels import BadLabel, Row, pixel_boxes, settle
+from compress.data.labels import BadLabel, Row, class_name, pixel_boxes, settle
 from compress.data.layout import split_named, used_splits
 from compress.data.locate import Locator, fold, path_parts, shared_tail, split_of
 from compress.errors import InputError
@@ -17,16 +17,21 @@ from compress.support.files import read_text
 from compress.support.progress import progress
 
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
+_BROKEN = "is not readable XML"
 
 
 def find_voc(root: Path) -> list[Path]:
     """The annotation files below a folder. Empty when the folder is not VOC data."""
-    files = [path for path in find_files(root, Skipped()) if path.suffix.lower() == ".xml"]
-    for file in files[:20]:
+    everything = list(find_files(root, Skipped()))
+    stems = {path.stem for path in everything if path.suffix.lower() in IMAGE_SUFFIXES}
+    files = [path for path in everything if path.suffix.lower() == ".xml"]
+    for file in sorted(files, key=lambda file: file.stem not in stems)[:20]:
         try:
             _parse(file)
-        except BadLabel:
-            continue
+        except BadLabel as fault:
+            # Broken XML named after a picture is a label to complain about; XML of another kind is none.
+            if fault.reason != _BROKEN or file.stem not in stems:
+                continue
         return files
     return []
 
@@ -121,7 +126,7 @@ def _parse(file: Path) -> ElementTree.Element:
     try:
         annotation = ElementTree.parse(file).getroot()  # fetches no entities, and bounds their expansion
     except (ElementTree.ParseError, OSError, ValueError, LookupError) as error:
-        raise BadLabel("is not readable XML", f"{file} ({error})") from error
+        raise BadLabel(_BROKEN, f"{file} ({error})") from error
     if annotation.tag != "annotation":
         raise BadLabel("is not a VOC annotation", file)
     return annotation
@@ -132,7 +137,7 @@ def _read_boxes(file: Path, picture: Path, ids: dict[str, int], skipped: Skipped
     rows: list[tuple[Row, str]] = []
     for number, item in enumerate(annotation.iterfind("object"), 1):
         place = f"{file}, object {number}"
-        if not (name := item.findtext("name", "").strip()):
+        if not (name := class_name(item.findtext("name", ""))):
             raise BadLabel("an object has no name", place)
         x1, y1, x2, y2 = (_number(item.findtext(f"bndbox/{corner}", ""), corner, place) for corner in _CORNERS)
         # A difficult object counts neither way, as a crowd does.

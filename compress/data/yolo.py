@@ -7,6 +7,7 @@ from typing import Any
 
 from compress.data.dataset import Dataset, Sample, Skipped
 from compress.data.images import IMAGE_SUFFIXES, find_files, find_images
+from compress.data.labels import class_name
 from compress.data.layout import split_named, used_splits
 from compress.data.locate import Locator, path_parts, split_of
 from compress.data.yolo_labels import CLASS_LISTS, LabelReader
@@ -103,7 +104,7 @@ def _class_names(document: dict[str, Any], path: Path) -> dict[int, str]:
     for key, name in pairs:
         if not (_is_id(key) and isinstance(name, str) and name.strip()):
             raise InputError(f"{path}: names: each class needs an id from 0 and a name, not {key!r}: {name!r}")
-    by_id = dict(sorted((int(key), name.strip()) for key, name in pairs))
+    by_id = dict(sorted((int(key), class_name(name)) for key, name in pairs))
     if not by_id or len(by_id) < len(pairs):
         raise InputError(f"{path}: names: {'gives an id twice' if by_id else 'is empty'}")
     if count is not None and int(count) != len(by_id):

@@ -1,5 +1,6 @@
 """YOLO's label files: a row for each object, `class x y width height` in fractions, or a polygon."""
 
+import math
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -78,6 +79,8 @@ class LabelReader:
             class_id, *values = (float(field.replace(",", ".")) for field in fields)
         except ValueError as error:
             raise BadLabel("a row holds something other than numbers", place) from error
+        if not all(map(math.isfinite, values)):
+            raise BadLabel("a coordinate is not a number", place)
         if class_id not in self.class_ids:
             raise BadLabel("a class id is not among the data's names", place)
         if len(values) in (4, 5) or (self.has_keypoints and len(values) > 4):  # a fifth is a score

@@ -87,8 +87,9 @@ def read_yaml(path: Path, *, as_text: bool = False) -> Any:
     """With `as_text` every scalar stays as typed, so that a class named `no` or `007` keeps its name."""
     if path.is_file() and path.stat().st_size > MAX_YAML_BYTES:
         raise InputError(f"{path}: is over the limit of {MAX_YAML_BYTES // 10**6} MB for a YAML file")
-    # YAML allows a tab before a comment or at the end of a line, but PyYAML does not.
-    text = re.sub(r"(?<=\S)[ \t]+", lambda gap: gap[0].replace("\t", " "), read_text(path))
+    # PyYAML stumbles on tabs within a line, and on the no-break spaces of text copied from a web page.
+    text = read_text(path).replace("\u00a0", " ")
+    text = re.sub(r"(?<=\S)[ \t]+", lambda gap: gap[0].replace("\t", " "), text)
     text = "\n".join(line if line.strip() else "" for line in text.split("\n"))
     try:
         documents = [
