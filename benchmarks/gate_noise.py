@@ -141,6 +141,7 @@ def main(model: Path, imgsz: str | None, data: str | None, checks: int, all_core
     environment = recorded["environment"]
     latency_ms = next(finding["value"] for finding in recorded["findings"] if finding["metric"] == "latency_ms")
     met = false_alarms <= 0.01 * checks and caught >= 0.95 * checks and max(commands.values()) < 10
+    met &= abs(statistics.mean(truth) - SLOWDOWN) <= 0.02
     headers = ["Case", "Checks", "Failed", "Regressed", "Inconclusive", "OK", "Change: min / median / max", "s each"]
     notes = [
         "Failed counts whole checks. The columns after it are the latency verdicts, at the default tolerance of 5 %.",
@@ -155,7 +156,8 @@ def main(model: Path, imgsz: str | None, data: str | None, checks: int, all_core
         "One whole command with --baseline and --against, under the load: "
         + "; ".join(f"{name} {seconds:.1f} s" for name, seconds in commands.items())
         + ".",
-        f"Targets (at most 1 % false alarms, at least 95 % caught, under 10 s): {'met' if met else 'missed'}.",
+        "Targets (at most 1 % false alarms, a slowdown of 8 to 12 % caught at least 95 % of the time, under 10 s): "
+        + ("met." if met else "missed."),
     ]
     page = "# The gate on a noisy machine\n\nWritten by `benchmarks/gate_noise.py`.\n\n"
     page += Table(headers, [unchanged, slowed, stored], notes).markdown()

@@ -31,6 +31,7 @@ class Finding:
 
 def compare(metric: str, value: float, against: Against, reference: float, tolerance: float = 0.0) -> Finding:
     """For figures that come out the same each time."""
+    change: float | None
     if metric in ACCURACY_TOLERANCES:
         change, worse = value - reference, value < reference - tolerance - _ROUNDING
     else:
