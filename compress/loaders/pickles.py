@@ -15,12 +15,11 @@ from typing import IO, Any
 import torch
 
 from compress.errors import InputError
+from compress.loaders.limits import check_files, check_size
 from compress.loaders.stand_ins import RefusedName, StandIn, stand_in_for
 
-__all__ = ["MAX_CHECKPOINT_BYTES", "StandIn", "read_pickle"]
+__all__ = ["StandIn", "read_pickle"]
 
-MAX_CHECKPOINT_BYTES = 4 * 10**9
-_MAX_STRUCTURE_BYTES = 200 * 10**6  # the pickle itself, which holds no weights
 _LEGACY_MAGIC = 0x1950A86A20F9469CFC6C
 _STORAGE_TYPES = {
     "BFloat16Storage": torch.bfloat16,
@@ -36,25 +35,21 @@ _STORAGE_TYPES = {
 }
 
 
-class _Unsupported(Exception):
-    pass
-
-
 def read_pickle(path: Path) -> Any:
     """The file's tensors and plain containers as they are, and a StandIn for every other object."""
     try:
+        check_files([path], path)
         with path.open("rb") as file:
-            _check_size(path.stat().st_size)
             is_zip = file.read(2) == b"PK"
             file.seek(0)
-            return _read_zip(file) if is_zip else _read_legacy(file)
+            return _read_zip(file, path) if is_zip else _read_legacy(file, path)
     except RefusedName as error:
         raise InputError(
             f"{path}: asks for {printable(str(error))}, which compress will not run; "
             "if you trust the file, save only its model or state dict again"
         ) from error
-    except _Unsupported as error:
-        raise InputError(f"{path}: {error}") from error
+    except InputError:
+        raise
     except (FileNotFoundError, IsADirectoryError, PermissionError) as error:
         raise InputError(f"{path}: cannot be read: {error.strerror}") from error
     except Exception as error:  # a damaged pickle can raise any exception
@@ -66,16 +61,11 @@ def printable(text: str) -> str:
     return text if text.isprintable() else repr(text)
 
 
-def _check_size(size: int, limit: int | None = None) -> None:
-    limit = limit or MAX_CHECKPOINT_BYTES
-    if size > limit:
-        raise _Unsupported(f"is too large: {size / 1e6:,.0f} MB where the limit is {limit / 1e6:,.0f} MB")
-
-
 # The C unpickler allocates whatever a damaged memo index asks for; the Python one does not.
 class _Unpickler(pickle._Unpickler):
-    def __init__(self, file: IO[bytes]) -> None:
+    def __init__(self, file: IO[bytes], path: Path) -> None:
         super().__init__(file, encoding="utf-8")
+        self._path = path
         self.storages: dict[str, torch.Tensor] = {}
         self._storage_bytes = self._tensor_bytes = 0
 
@@ -94,11 +84,13 @@ class _Unpickler(pickle._Unpickler):
             return reference[1]
         _, storage_type, key, _, length, *_ = reference
         if storage_type.kind not in _STORAGE_TYPES:
-            raise _Unsupported(f"holds tensors in a {printable(storage_type.kind)}; save it in FP32 or FP16")
+            raise InputError(
+                f"{self._path}: holds tensors in a {printable(storage_type.kind)}; save it in FP32 or FP16"
+            )
         if key not in self.storages:
             dtype = _STORAGE_TYPES[storage_type.kind]
             self._storage_bytes += length * dtype.itemsize
-            _check_size(self._storage_bytes)
+            check_size(self._storage_bytes, self._path)
             self.storages[key] = torch.empty(length, dtype=dtype)
         return self.storages[key]
 
@@ -106,7 +98,7 @@ class _Unpickler(pickle._Unpickler):
         tensor = storage.as_strided(shape, strides, offset)
         # Views can repeat a small storage any number of times.
         self._tensor_bytes += math.prod(tensor.shape) * tensor.itemsize
-        _check_size(self._tensor_bytes)
+        check_size(self._tensor_bytes, self._path)
         return tensor
 
 
@@ -115,13 +107,12 @@ def _fill(storage: torch.Tensor, source: Any) -> None:
         raise EOFError
 
 
-def _read_zip(file: IO[bytes]) -> Any:
+def _read_zip(file: IO[bytes], path: Path) -> Any:
     with zipfile.ZipFile(file) as archive:
         records = {info.filename.partition("/")[2]: info for info in archive.infolist()}
         if "constants.pkl" in records:
-            raise _Unsupported("is TorchScript, which is a program; give the checkpoint it came from, or an ONNX file")
-        _check_size(records["data.pkl"].file_size, _MAX_STRUCTURE_BYTES)
-        unpickler = _Unpickler(io.BytesIO(archive.read(records["data.pkl"])))
+            raise InputError(f"{path}: is TorchScript, a program; give the checkpoint it came from, or an ONNX file")
+        unpickler = _Unpickler(io.BytesIO(archive.read(records["data.pkl"])), path)
         checkpoint = unpickler.load()
         for key, storage in unpickler.storages.items():
             with archive.open(records[f"data/{key}"]) as record:
@@ -129,15 +120,15 @@ def _read_zip(file: IO[bytes]) -> Any:
     return checkpoint
 
 
-def _read_legacy(file: IO[bytes]) -> Any:
+def _read_legacy(file: IO[bytes], path: Path) -> Any:
     """Five pickles (magic number, version, system, content, storage keys), then each storage after its length."""
-    if _Unpickler(file).load() != _LEGACY_MAGIC:
+    if _Unpickler(file, path).load() != _LEGACY_MAGIC:
         raise pickle.UnpicklingError
     for _ in ("version", "system"):
-        _Unpickler(file).load()
-    unpickler = _Unpickler(file)
+        _Unpickler(file, path).load()
+    unpickler = _Unpickler(file, path)
     checkpoint = unpickler.load()
-    for key in _Unpickler(file).load():
+    for key in _Unpickler(file, path).load():
         storage = unpickler.storages.pop(key)
         if int.from_bytes(file.read(8), "little") != len(storage):
             raise pickle.UnpicklingError

@@ -1,6 +1,7 @@
 """What a pickle gets in place of the classes and functions that it names: objects that only hold data."""
 
 import sys
+from _compat_pickle import IMPORT_MAPPING, NAME_MAPPING
 from collections import OrderedDict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -14,8 +15,8 @@ _PATHS = [f"{flavour}{system}Path" for flavour in ("", "Pure") for system in (""
 # Found beside the weights in training arguments and logs. Any other name in the standard library is refused.
 _HARMLESS = {
     *(f"{module}.{path}" for module in ("pathlib", "pathlib._local") for path in _PATHS),
-    *(f"builtins.{name}" for name in ("bool", "int", "long", "float", "complex", "str", "unicode", "bytes")),
-    *(f"builtins.{name}" for name in ("bytearray", "object", "range", "xrange", "slice")),
+    *(f"builtins.{name}" for name in ("bool", "int", "float", "complex", "str", "bytes")),
+    *(f"builtins.{name}" for name in ("bytearray", "object", "range", "slice")),
     *(f"datetime.{name}" for name in ("date", "datetime", "timedelta", "timezone")),
     *(f"numpy.{core}.multiarray._reconstruct" for core in ("core", "_core")),
     *(f"numpy.{core}.numeric._frombuffer" for core in ("core", "_core")),
@@ -82,13 +83,13 @@ class StandIn:
 
 @dataclass(frozen=True)
 class Method:
-    """A bound method. Fusing a YOLO model replaces `forward` by one."""
+    """A method of a pickled object or class. Fusing a YOLO model replaces `forward` by one."""
 
     name: str
 
 
 def _method(owner: object, name: str) -> Method:
-    if not isinstance(owner, StandIn):
+    if not issubclass(owner if isinstance(owner, type) else type(owner), StandIn):
         raise RefusedName("builtins.getattr")
     return Method(name)
 
@@ -116,7 +117,8 @@ _PLAIN_DATA: dict[str, Callable[..., Any]] = {
 
 def stand_in_for(module: str, name: str) -> Callable[..., Any]:
     """Nothing is ever imported, and every answer is a new object, so a pickle cannot alter anything that lasts."""
-    module = "builtins" if module == "__builtin__" else module
+    # Protocol 2 writes Python 2's names.
+    module, name = NAME_MAPPING.get((module, name), (IMPORT_MAPPING.get(module, module), name))
     origin = f"{module}.{name}"
     if origin in _PLAIN_DATA:
         return lambda *arguments: _PLAIN_DATA[origin](*arguments)

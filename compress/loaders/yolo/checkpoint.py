@@ -4,6 +4,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from compress.data.classes import placeholder_names
 from compress.errors import InputError
 from compress.loaders.pickles import printable, read_pickle
 from compress.loaders.stand_ins import StandIn
@@ -104,7 +105,7 @@ def _class_names(root: StandIn, count: int, path: Path) -> tuple[str, ...]:
     by_number = {str(number): str(name) for number, name in names.items()} if isinstance(names, dict) else {}
     if by_number.keys() != set(numbers):
         say(f"{path.name} stores {len(by_number)} usable names for its {count} classes; numbering them instead.")
-        return numbers
+        return placeholder_names(count)
     return tuple(by_number[number] for number in numbers)
 
 
