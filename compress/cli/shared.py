@@ -19,6 +19,25 @@ threads_option = click.option(
 # One for each field of LoadOptions.
 _MODEL_OPTIONS = [
     click.option("--imgsz", metavar="S", help="Input size: 320, or 480x640 (height x width).  [default: the model's]"),
+    click.option("--weights", metavar="FILE", help="Your weights for timm:NAME, torchvision:NAME or a factory."),
+    click.option(
+        "--keep-classes",
+        metavar="LIST",
+        help="Drop all other classes. Names, indices or WordNet ids with commas between them, or `data`.",
+    ),
+    click.option(
+        "--class-names",
+        metavar="LIST",
+        help="Name the classes: a list with commas, a file with a name on each line, or `imagenet`.",
+    ),
+    click.option("--raw-outputs", is_flag=True, help="Do not read the outputs as boxes or classes."),
+    click.option("--mean", metavar="M", help="Subtracted from pixels: 123.7,116.3,103.5 or 0.485,0.456,0.406."),
+    click.option("--std", metavar="D", help="Then divides them: 255 gives inputs from 0 to 1, 1 leaves 0 to 255."),
+    click.option("--color", type=click.Choice(["rgb", "bgr"], case_sensitive=False), help="Channel order."),
+    click.option(
+        "--resize", type=click.Choice(["letterbox", "center_crop", "stretch"]), help="How pictures are fitted."
+    ),
+    click.option("--crop-fraction", type=float, metavar="F", help="The share of the picture that center_crop keeps."),
 ]
 
 

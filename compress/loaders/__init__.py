@@ -1,48 +1,88 @@
 """From whatever a user calls MODEL to a Model, or to an exported file that runs as it is."""
 
+import os
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from compress.errors import InputError
 from compress.formats.exported import MODEL_FILE, PARAM_FILE, ExportedModel
+from compress.loaders.limits import check_files
 from compress.loaders.ncnn_files import open_ncnn
-from compress.loaders.options import AnyModel, LoadOptions, ModelSource
+from compress.loaders.options import AnyModel, LoadOptions, ModelSource, is_module
 from compress.model.graph import GraphError
 from compress.model.model import Model
+
+# Two letters at least, since C:name is a path on Windows.
+_FACTORY = re.compile(r"[^\W\d][\w.]+:[^\W\d][\w.]*")
 
 
 def open_model(source: ModelSource, options: LoadOptions, data_classes: Sequence[str] = ()) -> AnyModel:
     """For running and measuring: an exported file stays what it is, and torch is not imported for it."""
-    model = source if isinstance(source, Model | ExportedModel) else _open_path(Path(source), options)
-    model = replace(model, spec=model.spec.resized(options.size, model_label(source)))
-    if isinstance(model, Model):
-        from compress.model.checking import check_model
-
-        try:
-            check_model(model)
-        except GraphError as error:
-            raise InputError(f"{model_label(source)}: {error}") from error
-    return model
+    return _finished(_read(source, options), options, data_classes, model_label(source))
 
 
 def load_model(source: ModelSource, options: LoadOptions, data_classes: Sequence[str] = ()) -> Model:
     """For changing and exporting."""
     if isinstance(source, str | Path) and (Path(source) / MODEL_FILE).is_file():
         source = Path(source) / MODEL_FILE
-    model = open_model(source, options, data_classes)
+    model = _read(source.path if isinstance(source, ExportedModel) else source, options, editable=True)
     if isinstance(model, ExportedModel):
-        raise InputError(f"{model.path}: an exported file cannot be changed; give the checkpoint it came from")
+        raise InputError(f"{model.path}: an NCNN file cannot be changed; give the checkpoint or ONNX file it came from")
+    model = _finished(model, options, data_classes, model_label(source))
+    assert isinstance(model, Model)
     return model
 
 
 def model_label(source: ModelSource) -> str:
     if isinstance(source, ExportedModel):
         return str(source.path)
+    if is_module(source):
+        return type(source).__name__
     return "the model" if isinstance(source, Model) else str(source)
 
 
-def _open_path(path: Path, options: LoadOptions) -> AnyModel:
+def _finished(model: AnyModel, options: LoadOptions, data_classes: Sequence[str], label: str) -> AnyModel:
+    from compress.loaders.stated import kept_classes, stated_spec
+
+    model = replace(model, spec=stated_spec(model.spec, options, data_classes, label))
+    try:
+        if isinstance(model, Model):
+            from compress.model.checking import check_model
+
+            check_model(model)
+        return kept_classes(model, options, data_classes, label)
+    except GraphError as error:
+        raise InputError(f"{label}: {error}") from error
+
+
+def _read(source: Any, options: LoadOptions, editable: bool = False) -> AnyModel:
+    if is_module(source):
+        from compress.loaders.user_modules import load_module
+
+        return load_module(source, options, model_label(source))
+    if isinstance(source, str) and not Path(source).exists():
+        library, colon, name = source.partition(":")
+        if colon and library in ("timm", "torchvision"):
+            from compress.loaders.libraries import load_timm, load_torchvision
+
+            return (load_timm if library == "timm" else load_torchvision)(name, options)
+        if _FACTORY.fullmatch(source):
+            from compress.loaders.user_modules import load_factory
+
+            return load_factory(source, options)
+    if not isinstance(source, str | os.PathLike | AnyModel):
+        raise InputError(f"a {type(source).__name__} is not a model; give a path, a name or a torch.nn.Module")
+    if options.weights is not None:
+        raise InputError(
+            f"{model_label(source)}: has its own weights; --weights is for timm:NAME, torchvision:NAME or a factory"
+        )
+    return source if isinstance(source, AnyModel) else _read_path(Path(source), options, editable)
+
+
+def _read_path(path: Path, options: LoadOptions, editable: bool) -> AnyModel:
     if path.is_dir():
         if not (path / PARAM_FILE).is_file():
             raise InputError(f"{path}: is a folder without {PARAM_FILE}")
@@ -50,12 +90,19 @@ def _open_path(path: Path, options: LoadOptions) -> AnyModel:
     if not path.is_file():
         raise InputError(f"{path}: no such file")
     suffix = path.suffix.lower()
+    check_files([path], path)
     if suffix == ".param":
-        return open_ncnn(path, options.size)
+        model = open_ncnn(path, options.size)
+        check_files(model.files, path)
+        return model
+    if suffix == ".onnx" and editable:
+        from compress.loaders.importing import load_onnx
+
+        return load_onnx(path, options)
     if suffix == ".onnx":
         from compress.loaders.onnx_files import open_onnx
 
-        return open_onnx(path)
+        return open_onnx(path, options)
     if suffix == ".safetensors":
         from compress.model.file import read_model
 
@@ -64,4 +111,6 @@ def _open_path(path: Path, options: LoadOptions) -> AnyModel:
         from compress.loaders.yolo import load_yolo
 
         return load_yolo(path, options.size)
+    if suffix == ".ckpt":
+        raise InputError(f"{path}: holds weights without a network; name it, as in: timm:resnet18 --weights {path}")
     raise InputError(f"{path}: is not a model; expected .pt, .safetensors, .onnx, .param or an output folder")

@@ -25,6 +25,23 @@ class Preprocessing(Record):
     mean: tuple[float, float, float] = (0.0, 0.0, 0.0)
     std: tuple[PositiveFloat, PositiveFloat, PositiveFloat] = (255.0, 255.0, 255.0)
 
+    def summary(self) -> str:
+        mean, std = (
+            ",".join(f"{value:g}" for value in (values if len(set(values)) > 1 else values[:1]))
+            for values in (self.mean, self.std)
+        )
+        crop = f" {self.crop_fraction:g}" if self.resize == "center_crop" else ""
+        return f"{self.resize}{crop}, {self.color}, mean {mean}, std {std}"
+
+
+IMAGENET_PREPROCESSING = Preprocessing(
+    resize="center_crop",
+    interpolation="bilinear_antialiased",
+    crop_fraction=0.875,
+    mean=(123.675, 116.28, 103.53),
+    std=(58.395, 57.12, 57.375),
+)
+
 
 class AnchorHead(Record):
     """YOLOv5's head: a map for each stride, with (x, y, w, h, objectness, classes...) logits for each anchor."""

@@ -42,25 +42,19 @@ def _count_ncnn(model: ExportedModel) -> tuple[int, int]:
 
 
 def _count_onnx(model: ExportedModel) -> tuple[int, int]:
-    import onnx
+    from compress.loaders.onnx_proto import probe, read_onnx
 
-    proto = onnx.load(model.path, load_external_data=False)
-    sizes = {tensor.name: math.prod(tensor.dims) for tensor in proto.graph.initializer}
-    picture = next(value for value in proto.graph.input if value.name == model.input)
-    for dimension, size in zip(picture.type.tensor_type.shape.dim, (1, 3, *model.spec.input_size), strict=True):
-        dimension.dim_value = size
-    del proto.graph.value_info[:]
-    graph = onnx.shape_inference.infer_shapes(proto, data_prop=True).graph
-    shapes = {
-        value.name: [dimension.dim_value for dimension in value.type.tensor_type.shape.dim]
-        for value in (*graph.input, *graph.value_info, *graph.output)
-    }
+    graph = probe(read_onnx(model.path)[0], model.outputs, model.spec.input_size, model.path)
+    sizes = {name: value.size for name, value in graph.constants.items()}
+    products = {node.output[0] for node in graph.nodes if node.op_type == "MatMul" and node.input[1] in sizes}
     params = multiply_adds = 0
-    for node in graph.node:
+    for node in graph.nodes:
         if node.op_type in ("Conv", "ConvTranspose", "Gemm", "MatMul", "BatchNormalization"):
             params += sum(sizes.get(name, 0) for name in node.input[1:3])
+        elif node.op_type == "Add" and not products.isdisjoint(node.input):  # a linear layer's bias
+            params += sum(sizes.get(name, 0) for name in node.input)
         if node.op_type in ("Conv", "ConvTranspose", "Gemm", "MatMul"):
-            shape = shapes.get(node.input[0] if node.op_type == "ConvTranspose" else node.output[0], [])
+            shape = graph.shapes[node.input[0] if node.op_type == "ConvTranspose" else node.output[0]]
             positions = shape[2:] if node.op_type.startswith("Conv") else shape[1:-1]
             multiply_adds += sizes.get(node.input[1], 0) * math.prod(positions)
     return params, multiply_adds

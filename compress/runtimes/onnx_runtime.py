@@ -1,25 +1,21 @@
 """An ONNX file in onnxruntime on the CPU."""
 
-import onnxruntime
+from pathlib import Path
 
-from compress.errors import InputError
 from compress.formats.exported import ExportedModel
+from compress.loaders.onnx_session import OnnxFile, Session
 from compress.model.graph import Array
 
 
 class OnnxRuntime:
     def __init__(self, model: ExportedModel, threads: int) -> None:
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = threads
-        options.log_severity_level = 4
-        # Threads that spin after a run would take the cores from decoding, or from the next model timed.
-        options.add_session_config_entry("session.force_spinning_stop", "1")
-        self._model = model
-        try:
-            self._session = onnxruntime.InferenceSession(model.path, options, ["CPUExecutionProvider"])
-        except Exception as error:  # onnxruntime's errors share no base class
-            raise InputError(f"{model.path}: onnxruntime cannot load it: {error}") from error
+        source: Path | bytes = model.path
+        if isinstance(model, OnnxFile) and model.altered:
+            from compress.loaders.onnx_proto import cut, read_onnx  # the onnx package would add to every file's RAM
+
+            source = cut(read_onnx(model.path)[0], model.outputs).SerializeToString()
+        self._session, self._outputs = Session(source, model.path, threads), model.outputs
 
     def __call__(self, pixels: Array) -> list[Array]:
-        outputs = self._session.run(self._model.outputs, {self._model.input: pixels[None]})
+        outputs = self._session(pixels[None], self._outputs)
         return [output[0] if output.shape[:1] == (1,) else output for output in outputs]
