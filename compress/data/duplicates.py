@@ -13,7 +13,7 @@ _COSINES = np.cos(np.pi * np.outer(_FREQUENCIES, np.arange(THUMBNAIL_SIDE) + 0.5
 # Photographs are mostly their lowest frequencies, so unweighted, any two leaves on white would match.
 _WEIGHTS = np.hypot(*np.meshgrid(_FREQUENCIES, _FREQUENCIES)) ** 1.5
 _MIRROR = (-1) ** _FREQUENCIES.astype(np.float32)
-_BLOCK = 1024
+_BLOCK = 256
 
 
 def fingerprint(image: Image.Image) -> Array:

@@ -101,7 +101,7 @@ def _opened(path: Path) -> Iterator[Image.Image]:
         raise PictureTooLarge(f"{path}: is over the limit of {MAX_PIXELS // 10**6} megapixels") from error
     except Image.UnidentifiedImageError as error:
         raise InputError(f"{path}: cannot be read as a picture: not JPEG, PNG, BMP, WebP, AVIF or TIFF") from error
-    except (OSError, ValueError, SyntaxError, EOFError, RuntimeError, struct.error) as error:
+    except (OSError, ValueError, SyntaxError, EOFError, TypeError, RuntimeError, struct.error) as error:
         raise InputError(f"{path}: cannot be read as a picture: {getattr(error, 'strerror', None) or error}") from error
 
 

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from hotcoco import Params, StreamingEval, mask
@@ -16,6 +17,9 @@ from compress.tasks.boxes import Detections, find_candidates, suppress
 from compress.tasks.preprocess import Placement
 
 _METRICS = ("map50", "map50_95", "precision", "recall", "f1")
+# Fed a picture at a time, the evaluator's small lasting allocations land between a network's large passing ones,
+# and the heap grows by 100 kB a picture.
+_PICTURES_A_BATCH = 128
 
 
 class Detect:
@@ -49,6 +53,9 @@ class BoxScorer:
         self._names = names
         self._coco = StreamingEval([{"id": index, "name": str(index)} for index in names], params=settings)
         self._pictures = self._labels = 0
+        self._batch_pictures: list[dict[str, int]] = []
+        self._batch_labels: list[dict[str, Any]] = []
+        self._batch_rows, self._rows_used = np.empty((_PICTURES_A_BATCH * MAX_DETECTIONS, 7)), 0
         self._boxes: Counter[int] = Counter()
         self._hits: Counter[int] = Counter()
         self._false_alarms: Counter[int] = Counter()
@@ -57,17 +64,25 @@ class BoxScorer:
         self._pictures += 1
         height, width = prediction.picture
         true_boxes = _corner_and_size(truth.corners * ([width, height] * 2))
-        labels = []
         for box, class_id, crowd in zip(true_boxes.tolist(), truth.class_ids.tolist(), truth.crowd, strict=True):
             self._labels += 1
             self._boxes[class_id] += not crowd
             where = {"id": self._labels, "image_id": self._pictures, "category_id": class_id}
-            labels.append({**where, "bbox": box, "area": box[2] * box[3], "iscrowd": int(crowd)})
+            self._batch_labels.append({**where, "bbox": box, "area": box[2] * box[3], "iscrowd": int(crowd)})
         picture_ids = np.full(len(prediction.scores), self._pictures, np.float64)
         columns = [picture_ids, _corner_and_size(prediction.corners), prediction.scores, prediction.class_ids]
         rows = np.column_stack(columns)[np.isin(prediction.class_ids, list(self._names))]
-        self._coco.update([{"id": self._pictures, "width": width, "height": height}], labels, rows)
+        self._batch_pictures.append({"id": self._pictures, "width": width, "height": height})
+        self._batch_rows[self._rows_used : self._rows_used + len(rows)] = rows
+        self._rows_used += len(rows)
         self._count_hits(rows[rows[:, 5] >= DEFAULT_CONFIDENCE], true_boxes, truth)
+        if len(self._batch_pictures) == _PICTURES_A_BATCH:
+            self._score_batch()
+
+    def _score_batch(self) -> None:
+        if self._batch_pictures:
+            self._coco.update(self._batch_pictures, self._batch_labels, self._batch_rows[: self._rows_used])
+        self._batch_pictures, self._batch_labels, self._rows_used = [], [], 0
 
     def _count_hits(self, rows: Array, true_boxes: Array, truth: Boxes) -> None:
         """COCO's matching: the best score takes the closest free box, and a box on a crowd counts neither way."""
@@ -86,6 +101,7 @@ class BoxScorer:
     def result(self) -> Accuracy:
         if not self._boxes.total():
             raise InputError("the pictures that could be scored hold no boxes, so mAP is undefined")
+        self._score_batch()
         evaluation = self._coco.finalize()
         evaluation.accumulate()
         assert evaluation.eval is not None

@@ -89,6 +89,14 @@ def test_map_equals_pycocotools_with_crowds_ties_and_empty_pictures(seed):
     assert (metrics["map50"], metrics["map50_95"]) == pytest.approx(expected, abs=1e-9)
 
 
+def test_pictures_count_alike_in_every_batch():
+    scorer = BoxScorer({0: "spot"})
+    for number in range(300):
+        found = detections([SCALE * [0, 0, 1, 1]], [0.9], [0]) if number % 3 == 2 else detections([], [], [])
+        scorer.add(found, Boxes.of([0, 0, 1, 1], [0]))
+    assert scorer.result().metrics["map50"] == pytest.approx(34 / 101)  # COCO's recall steps up to a third
+
+
 def test_precision_and_recall_by_hand():
     first, second, crowd = [0, 0, 40, 40], [100, 0, 140, 40], [200, 0, 400, 200]
     truth = Boxes.of(np.array([first, second, crowd]) / SCALE, [0, 0, 0], [False, False, True])
