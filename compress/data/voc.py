@@ -77,8 +77,8 @@ def _pair(files: Sequence[Path], pictures: Sequence[Path], root: Path, skipped: 
     for file in sorted(files, key=lambda file: fold(file.stem) not in by_stem):
         namesakes = by_stem.get(fold(file.stem)) or by_stem.get(fold(_stated_stem(file)), [])
         fitting = [each for each in namesakes if len({split_of(each, root), split_of(file, root)} - {None}) < 2]
-        picture = max(fitting, key=lambda each: _closeness(each, file), default=None)
-        if picture is None or pairs.setdefault(picture, file) != file:
+        nearest = max(fitting, key=lambda each: _closeness(each, file), default=None)
+        if nearest is None or pairs.setdefault(nearest, file) != file:
             skipped.add("label file without a picture", file)
     return pairs
 
@@ -112,8 +112,8 @@ def _splits(root: Path, pictures: Sequence[Path], skipped: Skipped) -> dict[str,
         by_stem = {fold(each.stem): each for each in pictures if each.is_relative_to(home)} if lists else {}
         for split in used_splits(lists):
             for line in filter(str.strip, read_text(lists[split]).splitlines()):
-                if picture := by_stem.get(fold(_stem(line))):
-                    members.setdefault(split, []).append(picture)
+                if listed := by_stem.get(fold(_stem(line))):
+                    members.setdefault(split, []).append(listed)
                 else:
                     skipped.add("listed picture that is missing", f"{line.strip()} in {lists[split]}")
     if not members:

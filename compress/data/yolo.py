@@ -136,8 +136,11 @@ def _pictures_at(entry: str, root: str, data_file: Path, locator: Locator, skipp
     starts = [here, here.parent, Path.cwd()]
     stated = locator.find(root, starts) if root else None
     roots = [stated, here] if stated else [here]
+    # Roboflow's `../train/images` means the folder beside the data file, whatever lies one level up.
+    exported = re.fullmatch(r"\.\./((?:train|valid|test)/images)/?", entry) if not root else None
     found = (
-        locator.find(entry, roots)
+        (locator.find(exported[1], roots) if exported else None)
+        or locator.find(entry, roots)
         or (locator.find(f"{root}/{entry}", [], roots) if root else None)
         or locator.find(entry, [], roots)
         or locator.find(entry, starts)

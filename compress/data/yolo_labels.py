@@ -9,6 +9,7 @@ from pathlib import Path
 from compress.data.dataset import Boxes, Sample, Skipped
 from compress.data.images import IMAGE_SUFFIXES
 from compress.data.labels import BadLabel, Row, clean_boxes, settle
+from compress.data.layout import split_named
 from compress.data.locate import Locator, fold
 from compress.errors import InputError
 from compress.support.files import read_text
@@ -52,9 +53,12 @@ class LabelReader:
         return files
 
     def _count_orphans(self, labels: Path, pictures: Path) -> None:
+        if labels.parent == pictures.parent and labels != pictures and "images" not in fold(pictures.name):
+            return  # the pictures of other splits have their labels here too
         stems = {fold(path.stem) for path in self.locator.entries(pictures) if path.suffix.lower() in IMAGE_SUFFIXES}
         for path in self.locator.entries(labels):
-            if path.suffix.lower() == ".txt" and fold(path.stem) not in stems and path.name not in CLASS_LISTS:
+            is_list = path.name in CLASS_LISTS or split_named(path.stem) or fold(path.stem).startswith("readme")
+            if path.suffix.lower() == ".txt" and fold(path.stem) not in stems and not is_list:
                 self.skipped.add("label file without a picture", path)
 
     def _read(self, file: Path) -> Boxes:

@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, ClassVar, TypeVar
+from typing import Any, TypeVar
 
 import yaml
 from pydantic import BaseModel, ConfigDict, ValidationError
@@ -60,12 +60,15 @@ class _Loader(yaml.SafeLoader):
 
 
 class _TextLoader(_Loader):
-    yaml_implicit_resolvers: ClassVar = {"<": yaml.SafeLoader.yaml_implicit_resolvers["<"]}  # merges alone
-    yaml_constructors: ClassVar = {
-        tag: constructor
-        for tag, constructor in yaml.SafeLoader.yaml_constructors.items()
-        if tag is None or tag.endswith((":str", ":seq", ":map"))
-    }
+    """Knows text, lists, maps and merges, and no other type."""
+
+
+_TextLoader.yaml_implicit_resolvers = {"<": yaml.SafeLoader.yaml_implicit_resolvers["<"]}
+_TextLoader.yaml_constructors = {
+    tag: constructor
+    for tag, constructor in yaml.SafeLoader.yaml_constructors.items()
+    if tag is None or tag.endswith((":str", ":seq", ":map"))
+}
 
 
 def _children(node: yaml.Node) -> list[yaml.Node]:

@@ -50,6 +50,23 @@ def test_a_data_file_as_really_saved_reads_like_a_clean_one(yolo, boxes_of, text
     assert dataset.skipped.counts() == {}
 
 
+def test_a_roboflow_export_unpacked_inside_another_uses_its_own_pictures(yolo, boxes_of):
+    yolo.picture("inner/valid/images/own.jpg")
+    yolo.text("inner/valid/labels/own.txt", ROW)
+    assert boxes_of(open_dataset(yolo.text("inner/data.yaml", "val: ../valid/images\n" + NAMES)).train) == {
+        "own": [BOX]
+    }
+
+
+def test_splits_may_share_one_folder_of_labels(folder, boxes_of):
+    for split, stem in (("train", "a"), ("val", "b")):
+        folder.picture(f"{split}/{stem}.jpg")
+        folder.text(f"labels/{stem}.txt", ROW)
+    dataset = open_dataset(folder.text("data.yaml", "train: train\nval: val\n" + NAMES))
+    assert (boxes_of(dataset.train), boxes_of(dataset.val)) == ({"a": [BOX]}, {"b": [BOX]})
+    assert dataset.skipped.counts() == {}
+
+
 def test_names_stay_as_typed(yolo):
     path = yolo.text("data.yaml", CLEAN.replace("leaf, spot", "no, 007, 1.10, null, 12:30, 稻瘟病"))
     assert open_dataset(path).classes == ("no", "007", "1.10", "null", "12:30", "稻瘟病")
