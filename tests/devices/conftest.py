@@ -8,6 +8,7 @@ import subprocess
 import time
 from pathlib import Path
 
+import numpy as np
 import psutil
 import pytest
 from platformdirs import user_cache_path
@@ -130,3 +131,32 @@ def plug_in(testbed, monkeypatch):
     yield plug
     for phone in phones:
         phone.close()
+
+
+@pytest.fixture
+def write_ncnn(tmp_path):
+    """Writes a foreign NCNN model from its layers' lines, and its weights as raw bytes."""
+
+    def write(lines, weights=b"", name="net"):
+        path = tmp_path / f"{name}.param"
+        blobs = sum(int(line.split()[3]) for line in lines)
+        path.write_text("\n".join(["7767517", f"{len(lines)} {blobs}", *lines, ""]))
+        path.with_suffix(".bin").write_bytes(weights)
+        return path
+
+    return write
+
+
+@pytest.fixture
+def convolutions(write_ncnn):
+    """Writes a chain of 1x1 convolutions on a 16x16 picture, with weights of the given sizes."""
+
+    def write(*gains, name="net", width=16):
+        generator, lines, weights = np.random.default_rng(0), ["Input in 0 1 b0 0=16 1=16 2=3"], b""
+        for index, gain in enumerate(gains):
+            count = width * (width if index else 3)
+            lines.append(f"Convolution conv{index} 1 1 b{index} b{index + 1} 0={width} 1=1 6={count}")
+            weights += bytes(4) + (gain * generator.normal(size=count)).astype("<f4").tobytes()
+        return write_ncnn(lines, weights, name)
+
+    return write

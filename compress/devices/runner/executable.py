@@ -55,7 +55,7 @@ def compile_program(source: Path, target: Target, program: Path) -> None:
     with FileLock(cache / f"{target.abi}.lock"):
         library = build_library(target, cache)
     includes = [f"-I{HEADER.parent}", f"-I{library / 'include' / 'ncnn'}"]
-    flags = ["-std=c++11", "-O2", "-fno-exceptions", "-static", "-s"]
+    flags = ["-std=c++11", "-fno-exceptions", "-static", "-s"]
     run_tool([*command, *flags, *includes, source, library / "lib" / "libncnn.a", "-o", program], cache)
 
 

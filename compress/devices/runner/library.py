@@ -33,7 +33,8 @@ def library_key(target: Target) -> str:
 
 
 def compiler(target: Target) -> list[str]:
-    return [program("zig"), "c++", "-target", target.triple, f"-mcpu={target.cpu}", "-g0"]
+    # Optimising even in CMake's probes, or zig would build its C++ library twice: once for them, once for the runner.
+    return [program("zig"), "c++", "-target", target.triple, f"-mcpu={target.cpu}", "-g0", "-O2"]
 
 
 def build_library(target: Target, cache: Path) -> Path:
