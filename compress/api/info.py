@@ -15,4 +15,6 @@ def info(model: ModelSource, **options: Any) -> dict[str, Any]:
         "task": spec.task,
         "classes": list(spec.classes),
         "input": list(spec.input_size),
+        "size_multiple": spec.size_multiple,
+        "preprocessing": spec.preprocessing.model_dump(mode="json"),
     }

@@ -9,8 +9,9 @@ from compress.data import open_pictures
 from compress.data.dataset import Sample, Skipped
 from compress.errors import InputError
 from compress.formats.manifest import DEFAULT_CONFIDENCE
-from compress.loaders import model_label, open_model
+from compress.loaders import open_model
 from compress.loaders.options import LoadOptions, ModelSource
+from compress.model.graph import Array
 from compress.report.pictures import draw_predictions
 from compress.runtimes import default_threads, start_runtime
 from compress.runtimes.evaluation import Predictor, readable_images
@@ -30,16 +31,19 @@ def predict(
     threads: int | None = None,
     **options: Any,
 ) -> list[dict[str, Any]]:
-    """Detections above `conf`, or the five best classes, for pictures and folders. `output` gets them drawn."""
+    """Detections above `conf`, or the five best classes, for pictures and folders. `output` gets them drawn.
+
+    Where the head is unknown, each output's shape and range instead.
+    """
     if not 0 <= conf <= 1:
         raise InputError(f"--conf {conf}: must be between 0 and 1")
     paths = [Path(images)] if isinstance(images, str | Path) else list(map(Path, images))
     samples = [sample for path in paths for sample in _samples(path)]
     opened = open_model(model, LoadOptions(**options))
     if opened.spec.task == "raw":
-        raise InputError(f"{model_label(model)}: compress does not know what its outputs mean")
+        output = None  # there is nothing to draw
     predictor = Predictor(start_runtime(opened, threads or default_threads()), opened.spec)
-    key = "detections" if opened.spec.task == "detect" else "classes"
+    key = {"detect": "detections", "classify": "classes", "raw": "outputs"}[opened.spec.task]
     results: list[dict[str, Any]] = []
     skipped, names_taken = Skipped(), set()
     with output_folder(Path(output), paths) if output else nullcontext():
@@ -72,4 +76,16 @@ def _describe(prediction: Any, names: tuple[str, ...]) -> list[dict[str, Any]]:
     if isinstance(prediction, Detections):
         found = zip(prediction.corners.tolist(), prediction.class_ids, prediction.scores, strict=True)
         return [{"box": box, **item(class_id, score)} for box, class_id, score in found]
+    if isinstance(prediction, list):
+        return list(map(_summary, prediction))
     return [item(class_id, prediction[class_id]) for class_id in np.argsort(-prediction)[:_CLASSES_SHOWN]]
+
+
+def _summary(output: Array) -> dict[str, Any]:
+    finite = output[np.isfinite(output)].astype(np.float64)
+    summary = {"shape": list(output.shape), "not_finite": output.size - finite.size}
+    if not finite.size:
+        return summary
+    peak = np.unravel_index(np.where(np.isfinite(output), output, -np.inf).argmax(), output.shape)
+    values = {"min": float(finite.min()), "mean": float(finite.mean()), "max": float(finite.max())}
+    return {**summary, **values, "max_at": list(map(int, peak))}

@@ -16,6 +16,7 @@ def command(as_json: bool, **arguments: Any) -> None:
 
 
 def _text(info: dict[str, Any]) -> str:
+    from compress.model.spec import Preprocessing
     from compress.report.table import printable
 
     classes = info["classes"]
@@ -23,6 +24,7 @@ def _text(info: dict[str, Any]) -> str:
     return (
         f"Task        {info['task']}\n"
         f"Input       {info['input'][0]}x{info['input'][1]}\n"
+        f"Pictures    {Preprocessing(**info['preprocessing']).summary()}\n"
         f"Parameters  {info['params']:,}\n"
         f"GFLOPs      {info['gflops']:.3f}\n"
         f"Size        {info['size_mb']:.2f} MB\n"

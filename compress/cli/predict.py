@@ -26,6 +26,9 @@ def _text(results: list[dict[str, Any]]) -> str:
     lines = []
     for result in results:
         lines.append(result["image"] + (f" -> {result['picture']}" if "picture" in result else ""))
+        if "outputs" in result:
+            lines += [f"  output {index}: {_output_text(output)}" for index, output in enumerate(result["outputs"])]
+            continue
         found = result["detections" if "detections" in result else "classes"]
         for item in found:
             box = " ".join(f"{value:.0f}" for value in item.get("box", ()))
@@ -33,3 +36,12 @@ def _text(results: list[dict[str, Any]]) -> str:
         if not found:
             lines.append("  nothing found")
     return "\n".join(map(printable, lines))
+
+
+def _output_text(output: dict[str, Any]) -> str:
+    parts = ["x".join(map(str, output["shape"])) or "one number"]
+    if "max" in output:
+        parts.append("from {min:.4g} to {max:.4g}, mean {mean:.4g}, largest at {max_at}".format(**output))
+    if output["not_finite"]:
+        parts.append(f"{output['not_finite']} values are NaN or infinite")
+    return ", ".join(parts)

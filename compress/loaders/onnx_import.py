@@ -19,7 +19,6 @@ from compress.loaders.onnx_proto import Probe, Shape, attributes, reads
 from compress.model.builder import GraphBuilder
 from compress.model.fusing import fold_batch_norm
 from compress.model.graph import INPUT, Array, Graph, GraphError
-from compress.model.splitting import split_sliced_convolutions
 
 _LONGEST_PATTERN = 12
 
@@ -38,7 +37,7 @@ def import_graph(probe: Probe, outputs: Sequence[str]) -> Graph:
     graph = importer.finish(outputs)
     while (folded := fold_batch_norm(graph)) is not graph:
         graph = folded
-    return split_sliced_convolutions(graph)
+    return graph
 
 
 class _Importer:

@@ -8,7 +8,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
 from compress.errors import InputError
-from compress.model.graph import Array, Graph, GraphError, Node
+from compress.model.graph import IDENTIFIER, Array, Graph, GraphError, Node
 from compress.model.model import MAIN, Model
 from compress.model.spec import Spec
 from compress.support.documents import Record, check_version, parse_json, validate
@@ -73,6 +73,8 @@ def read_model(path: Path) -> Model:
             header = validate(_Header, document, path)
             graphs = {}
             for part, stored in header.graphs.items():
+                if not IDENTIFIER.fullmatch(part):  # it goes into the names of exported files
+                    raise GraphError(f"the graph name {part!r} is not a plain identifier")
                 nodes = [
                     Node(
                         n.name,
@@ -85,7 +87,8 @@ def read_model(path: Path) -> Model:
                 ]
                 graphs[part] = Graph(tuple(nodes), stored.outputs)
     except (SafetensorError, GraphError, TypeError) as error:
-        raise InputError(f"{path}: is damaged or not a model file: {error}") from error
+        cause = str(error).encode("unicode_escape").decode()  # names come from the file
+        raise InputError(f"{path}: is damaged or not a model file: {cause}") from error
     if MAIN not in graphs:
         raise InputError(f"{path}: has no graph named {MAIN}")
     return Model(graphs, header.spec)

@@ -14,7 +14,7 @@ from compress.model.ops import OPS
 
 Array = NDArray[Any]
 INPUT = "images"
-_IDENTIFIER = re.compile(r"[A-Za-z_][A-Za-z0-9_]{0,199}")
+IDENTIFIER = re.compile(r"[A-Za-z_][A-Za-z0-9_]{0,199}")
 
 
 class GraphError(ValueError):
@@ -122,7 +122,7 @@ def live_graph(nodes: Sequence[Node], outputs: Iterable[str]) -> Graph:
 
 
 def _check_node(node: Node, earlier: set[str]) -> None:
-    if not _IDENTIFIER.fullmatch(node.name) or node.name in earlier:
+    if not IDENTIFIER.fullmatch(node.name) or node.name in earlier:
         raise GraphError(f"the node name {node.name!r} is repeated or not a plain identifier")
     op = OPS.get(node.op)
     if op is None:

@@ -1,14 +1,19 @@
 """A graph as a torch module, for running and training it."""
 
+import math
 from collections.abc import Callable, Sequence
 from functools import cached_property
+from itertools import zip_longest
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from compress.model.graph import INPUT, Graph, GraphError, Node
 from compress.model.spec import Size
+
+MAX_ELEMENTS = 2**30  # in one layer's output: 64 channels at 4096x4096
 
 _FUNCTIONS: dict[str, Callable[..., Tensor]] = {
     "relu": F.relu,
@@ -140,6 +145,7 @@ def infer_shapes(graph: Graph, input_size: Size) -> dict[str, tuple[int, ...]]:
     for node in graph.nodes:
         if node.op == "input":
             continue
+        _check_growth(node, [shapes[name] for name in node.inputs])
         try:
             # An empty batch gives a convolution's shape without its arithmetic.
             batch = 0 if node.op == "conv" else 1
@@ -148,4 +154,26 @@ def infer_shapes(graph: Graph, input_size: Size) -> dict[str, tuple[int, ...]]:
         except (RuntimeError, ValueError, TypeError, IndexError, ZeroDivisionError) as error:
             raise GraphError(f"{node.name} ({node.op}): {str(error).splitlines()[0]}") from error
         shapes[node.name] = tuple(output.shape) if batch else (shapes[node.inputs[0]][0], *output.shape[1:])
+        _check_elements(node, math.prod(shapes[node.name]))
     return shapes
+
+
+def _check_growth(node: Node, shapes: Sequence[tuple[int, ...]]) -> None:
+    """Refuse a node that would fill the memory, before it is run to learn its shape."""
+    sizes = [math.prod(shape) for shape in shapes]
+    if node.op == "concat":
+        _check_elements(node, sum(sizes))
+    elif node.op.startswith("upsample"):
+        _check_elements(node, sizes[0] * float(np.max(node.attrs["scale"], initial=0)) ** 2)
+    elif node.op in ("pad", "conv_transpose"):
+        margin = float(np.sum(np.abs(node.attrs.get("sides", node.attrs.get("dilation")))))
+        stride = float(np.max(node.attrs.get("stride", 1), initial=0))
+        _check_elements(node, math.prod((*shapes[0][:2], *(side * stride + margin for side in shapes[0][2:]))))
+    elif len(shapes) == 2 and node.op != "reshape_like":  # broadcasting, and matrix products
+        sides = zip_longest(shapes[0][::-1], shapes[1][::-1], fillvalue=1)
+        _check_elements(node, math.prod(map(max, sides)))
+
+
+def _check_elements(node: Node, count: float) -> None:
+    if count > MAX_ELEMENTS:
+        raise GraphError(f"{node.name} ({node.op}): its output would hold more than {MAX_ELEMENTS:,} numbers")

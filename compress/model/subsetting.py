@@ -9,7 +9,6 @@ from compress.model.graph import Array, Graph, GraphError, Node
 from compress.model.model import Model
 from compress.model.ops import OPS, Channels
 from compress.model.spec import AnchorHead, DistanceHead
-from compress.model.splitting import with_filters
 
 
 def keep_classes(model: Model, class_ids: Sequence[int]) -> Model:
@@ -35,8 +34,12 @@ def _narrowed(graph: Graph, output: str, rows: Array, channels: int) -> dict[str
     while not node.is_dense and OPS[node.op].channels is Channels.KEPT and len(node.inputs) == 1:
         if graph.sole_consumer(node.inputs[0]) is None:
             break
-        changes[node.name] = with_filters(node, rows)
+        changes[node.name] = _with_filters(node, rows)
         node = graph[node.inputs[0]]
     if not node.is_dense or len(node.weight) != channels:
         raise GraphError(f"its classes come from {node.name} ({node.op}), which --keep-classes cannot slice")
-    return {**changes, node.name: with_filters(node, rows)}
+    return {**changes, node.name: _with_filters(node, rows)}
+
+
+def _with_filters(layer: Node, rows: Array) -> Node:
+    return layer.with_weights(**{key: value[rows] for key, value in layer.weights.items()})
