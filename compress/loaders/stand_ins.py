@@ -23,7 +23,6 @@ _HARMLESS = {
     "argparse.Namespace",
     "collections.deque",
     "dill._dill._create_array",
-    "dill._dill._load_type",
     "functools.partial",
     "numpy.dtype",
     "torch.device",
@@ -42,7 +41,7 @@ class StandIn:
     kind = ""  # the class's name
     origin = ""  # the same, with its module
 
-    def __init__(self, *arguments: object) -> None:
+    def __init__(self, *arguments: Any) -> None:
         # Restoring an object skips __init__, so this is a call. A capital marks a class, such as an enumeration.
         if self.origin not in _HARMLESS and not self.kind.lstrip("_")[:1].isupper():
             raise RefusedName(self.origin)
@@ -109,6 +108,8 @@ _PLAIN_DATA: dict[str, Callable[..., Any]] = {
     "collections.Counter": dict,
     "collections.OrderedDict": OrderedDict,
     "collections.defaultdict": lambda *_: {},
+    # Some Ultralytics releases save with dill where it is installed.
+    "dill._dill._load_type": lambda name: stand_in_for("builtins", name),
     "numpy._core.multiarray.scalar": _numpy_scalar,
     "numpy.core.multiarray.scalar": _numpy_scalar,
     "torch.Size": tuple,

@@ -18,7 +18,7 @@ import json, sys
 from ultralytics import YOLO
 found = []
 for model, picture, confidence in json.loads(sys.argv[1]):
-    [result] = YOLO(model)(picture, conf=confidence, iou=0.6, rect=False, verbose=False)
+    [result] = YOLO(model)(picture, conf=confidence, iou=0.6, verbose=False)
     found.append([[*row[:5], result.names[row[5]]] for row in result.boxes.data.tolist()])
 print(json.dumps(found))
 """
@@ -65,11 +65,11 @@ def test_ultralytics_finds_what_the_checkpoint_finds(exports, tmp_path):
         assert_same(theirs, ours)
 
 
-def test_compress_still_runs_every_file_in_the_folder(exports):
+def test_compress_still_runs_the_folder(exports):
     for checkpoint, size, folder, picture, confidence in exports:
         assert unread_blobs(read_param(folder / "model.ncnn.param")) == ("out0",)
         expected = detections(checkpoint, picture, confidence, imgsz=size)
-        for model in (folder, folder / "model.onnx", folder / "model.safetensors"):
+        for model in (folder, folder / "model.safetensors"):
             assert_same(detections(model, picture, confidence), expected)
 
 

@@ -82,6 +82,12 @@ def test_training_extras_are_inert(tmp_path, monkeypatch, zipped, protocol):
     assert all(isinstance(value, StandIn) for value in [*loaded["paths"], loaded["stage"]])
 
 
+def test_types_as_dill_writes_them(tmp_path):
+    with zipfile.ZipFile(tmp_path / "x.pt", "w") as archive:
+        archive.writestr("x/data.pkl", b"cdill._dill\n_load_type\n(Vset\ntR((K\x07ltR.")
+    assert read_pickle(tmp_path / "x.pt") == {7}
+
+
 def payloads(marker):
     code = f"open({str(marker)!r}, 'w')"
     return {

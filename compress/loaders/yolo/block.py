@@ -63,7 +63,7 @@ class Block:
             raise self.refusal("whose forward has been replaced")
         try:
             yield
-        except (AttributeError, LookupError, TypeError, ValueError) as error:
+        except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
             if isinstance(error, GraphError):
                 raise
             raise self.refusal(f"of an unfamiliar form ({error})") from error

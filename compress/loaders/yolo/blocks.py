@@ -1,6 +1,6 @@
 """Rules for the convolutional blocks of the YOLO families, by class name."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 
 from compress.loaders.yolo.block import Block, Rule
 from compress.loaders.yolo.folding import space_to_depth, sum_of_branches
@@ -56,7 +56,7 @@ def _c2(block: Block, x: str) -> str:
     return block["cv2"](block.concat(block["m"](worked), passed))
 
 
-def _cascade(block: Block, parts: list[str], steps: Sequence[Block]) -> str:
+def _cascade(block: Block, parts: list[str], steps: Iterable[Block]) -> str:
     """Each step reads the one before, and all of their results are joined."""
     for step in steps:
         parts.append(step(parts[-1]))
@@ -76,7 +76,7 @@ def _pyramid(block: Block, x: str) -> str:
 
 
 def _sppf(block: Block, x: str) -> str:
-    pools = [block["m"]] * block.module.get("n", 3)
+    pools = (block["m"] for _ in range(block.module.get("n", 3)))
     result = block["cv2"](_cascade(block, [block["cv1"](x)], pools))
     return block.add("add", x, result) if block.module.get("add") else result
 

@@ -75,7 +75,7 @@ LAYERS: dict[str, Rule] = {
     **dict.fromkeys(_ACTIVATIONS, lambda block, x: block.add(_ACTIVATIONS[block.module.kind], x)),
     **dict.fromkeys(("BatchNorm2d", "SyncBatchNorm"), _batch_norm),
     **dict.fromkeys(("ConvTranspose2d", "DWConvTranspose2d"), _conv_transpose),
-    **dict.fromkeys(("Identity", "Dropout", "Dropout2d"), lambda _, x: x),
+    **dict.fromkeys(("Identity", "Dropout", "Dropout2d"), lambda block, x: x),
     "Conv2d": _conv,
     "GELU": _gelu,
     "LeakyReLU": lambda block, x: block.add("leaky_relu", x, slope=float(block.module.negative_slope)),
