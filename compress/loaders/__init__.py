@@ -36,7 +36,7 @@ def load_model(source: ModelSource, options: LoadOptions, data_classes: Sequence
     return model
 
 
-def model_label(source: ModelSource) -> str:
+def model_label(source: object) -> str:
     if isinstance(source, ExportedModel):
         return str(source.path)
     if is_module(source):

@@ -33,7 +33,7 @@ def load_timm(name: str, options: LoadOptions) -> Model:
     known = [*timm.list_models(), *timm.list_pretrained()]
     if name not in known:
         raise _unknown(label, name, known)
-    if options.weights is None and not timm.get_pretrained_cfg(name).has_weights:
+    if options.weights is None and not getattr(timm.get_pretrained_cfg(name), "has_weights", False):
         raise InputError(f"{label}: has no pretrained weights; give yours with --weights")
     module = _build(partial(timm.create_model, name), {"pretrained": True}, options, label)
     return capture_timm(module, options, label)

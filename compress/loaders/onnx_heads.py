@@ -17,6 +17,7 @@ from compress.tasks.boxes import find_candidates, sigmoid
 from compress.tasks.preprocess import prepare
 
 _Detector = AnchorHead | DistanceHead
+_PIXEL_SLACK, _SCORE_SLACK = 0.6, 0.01  # room for a file that decodes in FP16
 _PASSIVE = (*RESHAPES, "Identity", "Cast", "Dropout")
 
 
@@ -102,7 +103,7 @@ def _anchor_guesses(
         growth = np.maximum(2 * sigmoid(logits[..., 2:4].astype(np.float64)), 1e-6) ** 2
         anchors.append(np.nan_to_num(np.median(sides / growth, 1), posinf=0, neginf=0).round(4).tolist())
         start = stop
-    yield AnchorHead(strides=tuple(levels), anchors=anchors), names, columns - 5
+    yield AnchorHead(strides=tuple(levels), anchors=tuple(anchors)), names, columns - 5
 
 
 def _distance_guesses(
@@ -116,18 +117,18 @@ def _distance_guesses(
 
 
 def _decodes_alike(head: _Detector, maps: list[Array], class_count: int, table: Array) -> bool:
-    """The tolerances leave room for a file that decodes in FP16."""
     corners, scores, _ = find_candidates(maps, head, confidence=-1)
-    pixels, share = {"rtol": 3e-3, "atol": 0.6}, {"rtol": 1e-2, "atol": 1e-6}
     if isinstance(head, AnchorHead):
         rows, their_scores = table, table[:, 4] * table[:, 5:].max(1)
     elif table.shape == (4 + class_count, len(scores)):
         rows, their_scores = table.T, table[4:].max(0)
     elif table.shape[1] == 6 and len(best := table[table[:, 4] > 0]):  # the best rows only: corners, score, class
         gaps = np.abs(best[:, None, :4] - corners).max(2).min(1)
-        return bool(gaps.max() < pixels["atol"] and np.allclose(best[:, 4].max(), scores.max(), **share))
+        return bool(
+            gaps.max() < _PIXEL_SLACK and np.allclose(best[:, 4].max(), scores.max(), rtol=_SCORE_SLACK, atol=1e-6)
+        )
     else:
         return False
     centred = np.concatenate([(corners[:, :2] + corners[:, 2:]) / 2, corners[:, 2:] - corners[:, :2]], 1)
-    same_boxes = any(np.allclose(rows[:, :4], ours, **pixels) for ours in (centred, corners))
-    return same_boxes and np.allclose(their_scores, scores, **share)
+    same_boxes = any(np.allclose(rows[:, :4], ours, rtol=3e-3, atol=_PIXEL_SLACK) for ours in (centred, corners))
+    return same_boxes and np.allclose(their_scores, scores, rtol=_SCORE_SLACK, atol=1e-6)
