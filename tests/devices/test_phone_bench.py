@@ -146,6 +146,15 @@ def test_every_thread_of_the_runner_is_pinned(plug_in, convolutions):
         assert {frozenset(os.sched_getaffinity(thread)) for thread in threads} == {frozenset([slowest])}
 
 
+@pytest.mark.parametrize("abi", ["x86_64", "arm64-v8a", "armeabi-v7a"])
+def test_several_threads_compute_the_same(plug_in, convolutions, monkeypatch, abi):
+    plug_in(abi)
+    monkeypatch.setattr(phone, "choose_cores", lambda clocks, *_: (list(clocks), 2))  # even with one core to use
+    result = compress.bench(convolutions(1, 0.1, width=64), device="adb", seconds=0)
+    assert result["environment"]["threads"] == 2
+    assert result["rows"][0]["output_error"] < 0.01
+
+
 def test_a_hot_phone_is_waited_for_and_then_inconclusive(plug_in, convolutions, monkeypatch, capsys):
     plug_in().install("dumpsys", "echo 'Thermal Status: 3'")
     monkeypatch.setattr(phone, "_MOST_COOLING_SECONDS", 0.1)

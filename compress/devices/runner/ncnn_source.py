@@ -8,6 +8,7 @@ import subprocess
 import sys
 import tarfile
 from pathlib import Path
+from typing import cast
 
 from compress.errors import ToolError
 
@@ -32,12 +33,13 @@ def _download() -> bytes:
     import httpx2
     from unearth import PackageFinder
     from unearth.auth import MultiDomainBasicAuth
-    from unearth.fetchers import PyPIClient
+    from unearth.fetchers import Fetcher, PyPIClient
 
     settings = _pip_settings()
     verify = ssl.create_default_context(cafile=settings["cert"]) if "cert" in settings else True
     with PyPIClient(trusted_hosts=settings.get("trusted-host", "").split(), verify=verify, timeout=60) as client:
-        finder = PackageFinder(client, index_urls=settings.get("index-url", "").split(), no_binary=["ncnn"])
+        index = settings.get("index-url", "").split()
+        finder = PackageFinder(cast(Fetcher, client), index_urls=index, no_binary=["ncnn"])
         if settings.get("no-index", "").lower() in ("1", "true", "yes", "on"):
             finder.sources.clear()
         else:
