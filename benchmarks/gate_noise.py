@@ -24,12 +24,12 @@ import psutil
 
 import compress
 from compress.devices.local import LocalDevice
-from compress.devices.pinning import allowed_cores, pin_to
 from compress.formats.exported import PARAM_FILE
 from compress.formats.ncnn_param import Layer, format_param, read_param
 from compress.loaders import open_model
 from compress.loaders.options import LoadOptions
 from compress.report.table import Table
+from compress.support.cores import allowed_cores, pin_to
 from compress.support.files import write_text
 from compress.support.progress import progress, say
 

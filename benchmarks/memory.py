@@ -1,26 +1,21 @@
 """Peak RAM of `eval`, `data` and a short `run`, as the pictures grow in number and in size.
 
-    python benchmarks/memory.py ASSETS/checkpoints/rice-yolov5n.pt ASSETS/data/rice-disease/data.yaml
+    python -m benchmarks.memory ASSETS/checkpoints/rice-yolov5n.pt ASSETS/data/rice-disease/data.yaml
 
 The larger sets repeat the given detection data under new names. It takes about five minutes.
 """
 
 import os
 import shutil
-import subprocess
-import sys
 import tempfile
-import time
-from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 
 import click
 import numpy as np
-import psutil
 import yaml
 from PIL import Image
 
+from benchmarks.commands import POLL_SECONDS, compress_command, write_page
 from compress.data import open_dataset
 from compress.data.dataset import Boxes, Dataset, Sample
 from compress.data.images import read_image
@@ -29,12 +24,10 @@ from compress.report.table import Table
 from compress.support.files import write_text
 from compress.support.progress import say
 
-RESULTS = Path(__file__).parent / "results" / "memory.md"
 COMMANDS = ("eval", "data", "run")
 PHOTO_SIZE = (4000, 3000)
 PHOTOS = {"train": 8, "val": 4}
 REPEATS = 10
-POLL_SECONDS = 0.01
 
 
 def write_set(root: Path, dataset: Dataset, photos: bool, repeats: int) -> Path:
@@ -71,34 +64,11 @@ def label_rows(sample: Sample) -> str:
     return "".join(f"{i} {(x1 + x2) / 2} {(y1 + y2) / 2} {x2 - x1} {y2 - y1}\n" for i, (x1, y1, x2, y2) in boxes)
 
 
-def measure(*arguments: object) -> tuple[float, float]:
-    """The peak resident MB of a command together with its child processes, and its seconds."""
-    start, peak, polls = time.perf_counter(), 0, 0
-    with tempfile.TemporaryFile() as log:
-        process = psutil.Popen([sys.executable, "-m", "compress", *map(str, arguments)], stdout=log, stderr=log)
-        family: Sequence[psutil.Process] = ()
-        while process.poll() is None:
-            resident = 0
-            with suppress(psutil.Error):
-                if polls % 10 == 0:  # listing children costs far more than reading their size
-                    family = [process, *process.children(recursive=True)]
-            for member in family:
-                with suppress(psutil.Error):
-                    resident += member.memory_info().rss
-            peak, polls = max(peak, resident), polls + 1
-            time.sleep(POLL_SECONDS)
-        if process.returncode:
-            log.seek(0)
-            raise click.ClickException(f"compress {arguments[0]} failed:\n{log.read().decode(errors='replace')}")
-    return peak / 1e6, time.perf_counter() - start
-
-
 @click.command(help=__doc__)
 @click.argument("model", type=click.Path(exists=True, path_type=Path))
 @click.argument("data", type=click.Path(exists=True, path_type=Path))
 @click.option("--only", type=click.Choice(COMMANDS), multiple=True, default=COMMANDS)
-@click.option("--results", type=click.Path(path_type=Path), default=RESULTS)
-def main(model: Path, data: Path, only: tuple[str, ...], results: Path) -> None:
+def main(model: Path, data: Path, only: tuple[str, ...]) -> None:
     dataset = open_dataset(data)
     cases = {
         "The data": (False, 1),
@@ -109,7 +79,7 @@ def main(model: Path, data: Path, only: tuple[str, ...], results: Path) -> None:
     rows = []
     with tempfile.TemporaryDirectory() as scratch:
         stock = Path(scratch) / "stock"
-        subprocess.run([sys.executable, "-m", "compress", "export", model, "--imgsz", "320", "-o", stock], check=True)
+        compress_command("export", model, "--imgsz", 320, "-o", stock)
         for number, (name, (photos, repeats)) in enumerate(cases.items()):
             file = write_set(Path(scratch) / f"data-{number}", dataset, photos, repeats)
             run_options = ["--imgsz", 320, "--budget", "45s", "--max-drop", 100, "-o", Path(scratch) / f"out-{number}"]
@@ -123,7 +93,8 @@ def main(model: Path, data: Path, only: tuple[str, ...], results: Path) -> None:
             sizes = PHOTOS.values() if photos else (len(dataset.train), len(dataset.val))
             row = [name, " + ".join(f"{size * repeats:,}" for size in sizes)]
             for command in only:
-                row.append("{:.0f} MB, {:.0f} s".format(*measure(*commands[command])) if command in commands else "")
+                finished = compress_command(*commands[command]) if command in commands else None
+                row.append(f"{finished.peak_mb:.0f} MB, {finished.seconds:.0f} s" if finished else "")
                 say(f"{name}, {command}: {row[-1] or 'not measured'}")
             rows.append(row)
     notes = [
@@ -132,10 +103,7 @@ def main(model: Path, data: Path, only: tuple[str, ...], results: Path) -> None:
         f"Data: {data.resolve().parent.name}. The photos are its pictures enlarged to 4000x3000, with noise.",
         f"Measured on {open_device(LOCAL, None).environment()['cpu']}.",
     ]
-    page = "# Memory\n\nWritten by `benchmarks/memory.py`.\n\n"
-    page += Table(["Data", "Train + val pictures", *only], rows, notes).markdown()
-    write_text(results, page)
-    click.echo(page)
+    write_page("memory", "Memory", {"": Table(["Data", "Train + val pictures", *only], rows, notes)})
 
 
 if __name__ == "__main__":

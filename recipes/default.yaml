@@ -1,0 +1,13 @@
+# For detectors, and for models whose outputs compress does not know. Aims at 3x the speed.
+# Pruning in rounds, with a little recovery between them, loses far less than pruning at once.
+version: 1
+steps:
+  - ghost
+  - activation
+  - stem
+  - prune: {speedup: 2.1, limit: 0.6}
+  - recover: {share: 0.08}
+  - prune: {speedup: 2.7, limit: 0.75}
+  - recover: {share: 0.15, rate: 0.01}
+  - prune: {speedup: 3.2, limit: 0.85}
+  - recover: {rate: 0.012}

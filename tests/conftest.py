@@ -72,3 +72,27 @@ def cli(tmp_path):
         return json.loads(result.stdout) if "--json" in arguments and result.stdout else result
 
     return run
+
+
+@pytest.fixture(scope="session")
+def leaves(tmp_path_factory):
+    """A small synthetic YOLO set that fits the demo's detector. Returns its YAML."""
+    from compress.example.leaves import write_leaves
+
+    return write_leaves(tmp_path_factory.mktemp("leaves"), train=40, val=20)
+
+
+@pytest.fixture
+def context_for(leaves, monkeypatch):
+    """Makes the context in which a pass changes a model, with few pictures but no time limit."""
+    from compress.data.dataset import Skipped
+    from compress.passes.base import Context
+    from compress.training.views import PicturePool
+
+    monkeypatch.setattr("compress.passes.calibration._MOST_VIEWS", 48)
+
+    def make(model, pictures=None):
+        pictures = pictures or sorted((leaves.parent / "images" / "train").iterdir())
+        return Context(model, PicturePool(pictures, model.spec, Skipped()), seed=0, threads=1, seconds=1e6)
+
+    return make

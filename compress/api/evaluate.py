@@ -36,7 +36,7 @@ def evaluate(
     return {
         **accuracy.metrics,
         "per_class": accuracy.per_class,
-        "images": len(samples),
+        "images": dataset.skipped.count_kept(samples),
         "skipped": dataset.skipped.counts(),
         "environment": machine.environment(),
     }

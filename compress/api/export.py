@@ -4,6 +4,7 @@ from typing import Any
 from compress.errors import InputError
 from compress.exporting import ultralytics
 from compress.exporting.folder import EXPORTED_FILES, publish, write_export
+from compress.formats.exported import METADATA_FILE
 from compress.loaders import load_model, model_label
 from compress.loaders.options import LoadOptions, ModelSource, source_paths
 from compress.pipeline.outputs import clear_run_results
@@ -23,14 +24,13 @@ def export(model: ModelSource, output: str | Path, *, layout: str = "raw", **opt
     folder, settings = Path(output), LoadOptions(**options)
     check_output_folder(folder, source_paths(model, settings))
     loaded = load_model(model, settings)
-    extras = [ultralytics.METADATA_FILE] if layout == "ultralytics" else []
+    extras = [METADATA_FILE] if layout == "ultralytics" else []
     if extras:
         ultralytics.check_fits_ultralytics(loaded.spec, model_label(model))
     with output_folder(folder) as scratch:
         written = _WRITERS[layout](loaded, scratch)
         size_mb = written.ncnn.size_mb
         clear_run_results(folder)
-        (folder / ultralytics.METADATA_FILE).unlink(missing_ok=True)
         publish(scratch, folder)
         for name in extras:
             (scratch / name).replace(folder / name)

@@ -1,5 +1,6 @@
 """The command line. A command parses, calls the API and prints; heavy imports wait until it runs."""
 
+import io
 import sys
 from importlib import import_module
 
@@ -29,6 +30,8 @@ class _Commands(click.Group):
         return import_module(f"compress.cli.{cmd_name}").command if cmd_name in _COMMANDS else None
 
     def invoke(self, ctx: click.Context) -> None:
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(errors="backslashreplace")  # a Windows pipe cannot encode every class name
         try:
             super().invoke(ctx)
         except BrokenPipeError:

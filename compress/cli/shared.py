@@ -54,7 +54,10 @@ def show(result: Any, as_json: bool, as_text: Callable[[Any], str]) -> None:
 def show_run(report: dict[str, Any], as_json: bool) -> None:
     from compress.errors import TargetMissed
     from compress.report.stages import stage_table
+    from compress.report.table import printable
 
     show(report, as_json, lambda _: stage_table(report).text())
     if not report["accepted"]:
         raise TargetMissed(report["verdict"])
+    if not as_json:
+        click.echo(f"\n{printable(report['verdict'])}")

@@ -40,12 +40,20 @@ class Skipped:
 
     def __init__(self) -> None:
         self._places: defaultdict[str, dict[str, None]] = defaultdict(dict)
+        self._unread: set[Path] = set()
 
     def add(self, reason: str, place: object) -> None:
         self._places[reason][str(place)] = None
 
+    def add_unread(self, reason: str, picture: Path) -> None:
+        self.add(reason, picture)
+        self._unread.add(picture)
+
     def counts(self) -> dict[str, int]:
         return {reason: len(places) for reason, places in self._places.items()}
+
+    def count_kept(self, samples: Sequence[Sample]) -> int:
+        return sum(sample.path not in self._unread for sample in samples)
 
     def places(self) -> dict[str, list[str]]:
         return {reason: list(places) for reason, places in self._places.items()}
@@ -73,7 +81,7 @@ class Dataset:
         """Each picture counts once, and one that is scored is never learnt from."""
         val = _once_each(splits.get("val") or splits.get("test", ()), skipped)
         listed = _once_each(splits.get("train", ()), skipped)
-        scored = _copies_among(val, listed)
+        scored = copies_among(val, listed)
         train = tuple(sample for path, sample in listed.items() if path not in scored)
         if not train and not val:
             raise InputError(f"{source}: holds no pictures")
@@ -101,7 +109,7 @@ def _once_each(samples: Sequence[Sample], skipped: Skipped) -> dict[Path, Sample
     return unique
 
 
-def _copies_among(originals: Collection[Path], candidates: Collection[Path]) -> set[Path]:
+def copies_among(originals: Collection[Path], candidates: Collection[Path]) -> set[Path]:
     """The candidates that have the bytes of an original. Only files of equal size are read."""
     by_size: defaultdict[int, list[Path]] = defaultdict(list)
     for path in originals if candidates else ():

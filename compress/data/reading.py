@@ -28,7 +28,7 @@ def readable_images(
         try:
             image = result()
         except InputError as error:
-            skipped.add(skip_reason(error), sample.path)
+            skipped.add_unread(skip_reason(error), sample.path)
             failures += 1
             if failures == len(samples):
                 raise

@@ -13,12 +13,12 @@ import psutil
 
 from compress.data.synthetic import sample_frame
 from compress.devices.measurement import Measurement
-from compress.devices.pinning import allowed_cores, choose_cores
 from compress.devices.stopwatch import Turn
 from compress.loaders.options import AnyModel
 from compress.model.model import Model
 from compress.runtimes import Runtime, default_threads, runtime_name, start_runtime
 from compress.support.child import Child
+from compress.support.cores import choose_cores
 from compress.support.progress import progress
 from compress.tasks.preprocess import prepare
 
@@ -30,7 +30,7 @@ _SPIN_DOWN_SECONDS = 0.025
 
 class LocalDevice:
     def __init__(self, threads: int | None = None) -> None:
-        self.threads = threads or min(default_threads(), len(allowed_cores()))
+        self.threads = threads or default_threads()
 
     def environment(self) -> dict[str, Any]:
         return {

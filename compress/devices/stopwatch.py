@@ -10,11 +10,11 @@ from pathlib import Path
 
 import psutil
 
-from compress.devices.pinning import pin_to
 from compress.formats.manifest import DEFAULT_CONFIDENCE
 from compress.loaders.options import AnyModel
 from compress.model.graph import Array
 from compress.runtimes import runtime_name, start_runtime
+from compress.support.cores import pin_to
 
 _WARM_UP_RUNS = 2
 

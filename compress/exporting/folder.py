@@ -12,6 +12,7 @@ from compress.exporting.verify import faithful_error, keeps_other_sizes, verify
 from compress.formats.exported import (
     BIN_FILE,
     MANIFEST_FILE,
+    METADATA_FILE,
     MODEL_FILE,
     ONNX_FILE,
     PARAM_FILE,
@@ -90,7 +91,7 @@ def publish(scratch: Path, folder: Path) -> None:
 
 
 def withdraw(folder: Path) -> None:
-    for name in reversed(EXPORTED_FILES):
+    for name in (*reversed(EXPORTED_FILES), METADATA_FILE):
         (folder / name).unlink(missing_ok=True)
 
 

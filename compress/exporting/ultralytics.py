@@ -13,7 +13,7 @@ from compress.data.synthetic import sample_frame
 from compress.errors import InputError, ToolError
 from compress.exporting.decoding import with_decoding
 from compress.exporting.folder import Export, write_export
-from compress.formats.exported import MANIFEST_FILE, MODEL_FILE, ExportedModel
+from compress.formats.exported import MANIFEST_FILE, METADATA_FILE, MODEL_FILE, ExportedModel
 from compress.formats.manifest import Postprocessing, read_manifest
 from compress.formats.ncnn_param import Layer, read_param, unread_blobs, write_param
 from compress.model.file import save_model
@@ -25,7 +25,6 @@ from compress.support.files import write_text
 from compress.tasks.boxes import find_candidates
 from compress.tasks.preprocess import prepare
 
-METADATA_FILE = "metadata.yaml"
 FOLDER_SUFFIX = "_ncnn_model"  # how Ultralytics tells the format
 
 

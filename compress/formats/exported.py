@@ -11,6 +11,7 @@ ONNX_FILE = "model.onnx"
 PARAM_FILE = "model.ncnn.param"
 BIN_FILE = "model.ncnn.bin"
 MANIFEST_FILE = "model.json"
+METADATA_FILE = "metadata.yaml"  # of the Ultralytics layout
 ONNX_SPEC_KEY = "compress_spec"
 
 

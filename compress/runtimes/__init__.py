@@ -7,13 +7,14 @@ import ncnn
 from compress.loaders.options import AnyModel
 from compress.model.graph import Array
 from compress.model.model import Model
+from compress.support.cores import allowed_cores
 
 Runtime = Callable[[Array], list[Array]]
 MAX_DEFAULT_THREADS = 4
 
 
 def default_threads() -> int:
-    return max(1, min(ncnn.get_physical_big_cpu_count(), MAX_DEFAULT_THREADS))
+    return max(1, min(ncnn.get_physical_big_cpu_count(), len(allowed_cores()), MAX_DEFAULT_THREADS))
 
 
 def runtime_name(model: AnyModel) -> str:
@@ -32,7 +33,3 @@ def start_runtime(model: AnyModel, threads: int) -> Runtime:
     from compress.runtimes.ncnn_runtime import NcnnRuntime
 
     return NcnnRuntime(model, threads)
-
-
-def run_once(model: AnyModel, pixels: Array) -> list[Array]:
-    return start_runtime(model, 1)(pixels)

@@ -3,10 +3,10 @@ import psutil
 import pytest
 
 from compress.devices.local import ROUNDS, Lineup, LocalDevice
-from compress.devices.pinning import CAN_PIN, Core, allowed_cores, best_cores, pin_to
 from compress.devices.stopwatch import Turn
 from compress.errors import ToolError
 from compress.gate.yardstick import yardstick
+from compress.support.cores import CAN_PIN, Core, allowed_cores, best_cores, pin_to
 
 
 @pytest.fixture(scope="module")

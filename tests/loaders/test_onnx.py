@@ -17,9 +17,9 @@ from compress.loaders import open_model
 from compress.loaders.options import LoadOptions
 from compress.model.network import Network
 from compress.passes.split_slices import split_sliced_convs
-from compress.runtimes import run_once
 from compress.tasks.boxes import find_candidates
 from compress.tasks.preprocess import prepare
+from tests.networks import run_once
 
 
 def run_file(path, pixels):

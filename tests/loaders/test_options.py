@@ -15,7 +15,7 @@ from compress.model.builder import GraphBuilder
 from compress.model.graph import INPUT
 from compress.model.model import Model
 from compress.model.spec import IMAGENET_PREPROCESSING, AnchorHead, DistanceHead, LogitsHead, Preprocessing, Spec
-from compress.runtimes import run_once
+from tests.networks import run_once
 
 CLASSES = ("person", "traffic light", "car", "7")
 PIXELS = np.random.default_rng(0).normal(size=(3, 8, 8)).astype(np.float32)

@@ -1,0 +1,39 @@
+"""What a pass is, and what it is given."""
+
+from abc import abstractmethod
+from dataclasses import dataclass
+
+from compress.model.model import Model
+from compress.support.documents import Record
+from compress.training.views import PicturePool, Views
+
+
+@dataclass(frozen=True)
+class Context:
+    original: Model  # fused; the teacher, and the yardstick for speed
+    pictures: PicturePool
+    seed: int
+    threads: int
+    seconds: float  # what this pass may spend
+
+    def views(self) -> Views:
+        return Views(self.pictures, self.original.spec, self.seed)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    model: Model
+    note: str  # for the stage table
+
+
+class Pass(Record):
+    """Its fields are its options in a recipe."""
+
+    @property
+    def time_share(self) -> float:
+        """Its claim on the budget, against the other passes'. Time that it leaves goes to the later ones."""
+        return 0.05
+
+    @abstractmethod
+    def apply(self, model: Model, context: Context) -> Outcome:
+        """Takes a fused model and returns one."""

@@ -1,0 +1,8 @@
+# `compress demo`: the default's steps, short enough to watch.
+version: 1
+steps:
+  - ghost
+  - activation
+  - stem
+  - prune: {speedup: 2.5}
+  - recover: {steps: 1200, rate: 0.01}
