@@ -1,10 +1,14 @@
-# For detectors, and for models whose outputs compress does not know. About 3x the speed.
+# The default for classifiers, whose wide layers lose far less to a low rank than to missing channels.
+# Aims at 2.5x the speed. Each `factorise` finds the best basis anew for what the last round left.
 version: 1
 steps:
-  - ghost
   - activation
   - stem
-  - prune: {speedup: 2.2, limit: 0.65}
-  - recover: {share: 0.15, rate: 0.005}
-  - prune: {speedup: 3.2, limit: 0.85}
-  - recover
+  - factorise
+  - prune: {speedup: 1.8, limit: 0.55}
+  - factorise
+  - prune: {speedup: 2.25, limit: 0.7}
+  - recover: {share: 0.2, rate: 0.003, batch: 16}
+  - factorise
+  - prune: {speedup: 2.65, limit: 0.8}
+  - recover: {rate: 0.004, batch: 16}

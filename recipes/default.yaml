@@ -7,7 +7,7 @@ steps:
   - stem
   - prune: {speedup: 2.1, limit: 0.6}
   - recover: {share: 0.08}
-  - prune: {speedup: 2.7, limit: 0.75}
+  - prune: {speedup: 2.8, limit: 0.75}
   - recover: {share: 0.15, rate: 0.01}
-  - prune: {speedup: 3.2, limit: 0.85}
+  - prune: {speedup: 3.4, limit: 0.85}
   - recover: {rate: 0.012}

@@ -21,7 +21,7 @@ from compress.passes.coupling import Shapes
 
 
 class Factorise(Pass):
-    overhead: Annotated[float, Field(gt=0, le=1)] = 0.2  # the most that a 1x1 may cost, as a share of its layer
+    overhead: Annotated[float, Field(gt=0, le=1)] = 0.3  # the most that a 1x1 may cost, as a share of its layer
 
     def apply(self, model: Model, context: Context) -> Outcome:
         shapes = infer_shapes(model.graph, model.spec.input_size)

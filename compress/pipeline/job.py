@@ -84,9 +84,7 @@ def _usable_labels(dataset: Dataset, spec: Spec, model_name: str) -> tuple[Datas
     except InputError:
         if not dataset.labels_implied:
             raise
-        say(
-            f"The folders in {dataset.source} are not named after the model's classes; they count as unlabelled."
-        )
+        say(f"The folders in {dataset.source} are not named after the model's classes; they count as unlabelled.")
         return dataset.without_labels(), ()
     if len(class_ids) < len(spec.classes):
         raise InputError(

@@ -1,6 +1,5 @@
 """Teaching a changed network to answer as the original does."""
 
-
 import numpy as np
 import torch
 from torch import Tensor

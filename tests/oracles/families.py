@@ -11,6 +11,7 @@ class Family:
     release: str
     config: str | dict  # a YAML file in the release, or a layer list
     scale: tuple = (0.33, 0.125, 1024)  # depth, width, most channels
+    classes: int = 3
     legacy_file: bool = False  # PyTorch's format before 1.6
     first_release: bool = False
     fused: bool = False  # saved after upstream's own fuse()

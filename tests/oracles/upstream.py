@@ -64,14 +64,15 @@ def _build(family):
         depth, width, _ = family.scale
         config = yaml.safe_load(file.read_text(encoding="utf-8"))
         config |= {"depth_multiple": depth, "width_multiple": width, "scales": {"n": family.scale}, "scale": "n"}
-    config = {**config, "nc": len(CLASSES)}
+    config = {**config, "nc": family.classes}
+    names = [*CLASSES, *map(str, range(len(CLASSES), family.classes))]
     if package == "ultralytics":
         model = importlib.import_module("ultralytics.nn.tasks").DetectionModel(config, verbose=False)
-        model.names = dict(enumerate(CLASSES))
+        model.names = dict(enumerate(names))
         return model
     with torch.no_grad():  # old releases write into their parameters
         model = importlib.import_module(f"{package}.models.yolo").Model(config)
-    model.names = CLASSES
+    model.names = names
     _use_repository_paths(package)
     for module in model.modules():
         type(module).__module__ = type(module).__module__.removeprefix(f"{package}.")

@@ -1,0 +1,46 @@
+import pytest
+
+import compress
+from compress.model.counting import count_model
+from compress.model.fusing import fuse
+from compress.model.graph import INPUT
+from compress.model.network import infer_shapes
+from compress.passes.ghost import Ghost
+from compress.passes.ghost.timing import ghost_is_faster
+from compress.pipeline.recipe import find_recipe, read_recipe
+from tests import oracles
+from tests.networks import Sketch
+from tests.oracles.families import FAMILIES, Family
+
+
+def test_the_papers_layout_gives_the_papers_counts(context_for, tmp_path, monkeypatch):
+    if not oracles.all_installed():
+        pytest.skip("needs the upstream YOLO packages; run .ci/oracles")
+    monkeypatch.setitem(FAMILIES, "yolov5s", Family("yolov5", "yolov5s.yaml", (0.33, 0.5, 1024), classes=6))
+    checkpoint = oracles.save_families(["yolov5s"], tmp_path)["yolov5s"].checkpoint
+    original = fuse(compress.load(checkpoint, imgsz=64))
+    assert count_model(original).params == 7_026_307
+    outcome = read_recipe(find_recipe("ghost"))[0].action.apply(original, context_for(original))
+    assert outcome.note == "8 layers, 11 bottlenecks"
+    counts = compress.info(outcome.model, imgsz=640)
+    assert (counts["params"], round(counts["gflops"], 1)) == (3_689_211, 8.1)
+
+
+def test_a_ghost_made_from_trained_weights_detects_without_training(
+    rice_checkpoint, rice_data, context_for, monkeypatch
+):
+    monkeypatch.setattr("compress.passes.ghost.bottlenecks", lambda _: [])
+    original = fuse(compress.load(rice_checkpoint, imgsz=320))
+    pictures = sorted((rice_data.parent / "images" / "train").iterdir())[::8]
+    ghost = Ghost(layout="paper").apply(original, context_for(original, pictures)).model
+    assert compress.evaluate(ghost, rice_data)["map50"] > 0.3
+
+
+def test_the_decision_follows_ncnns_clock(monkeypatch):
+    net = Sketch()
+    graph = net.finish([net.layer(net.layer(INPUT, 16), 32, 3, 2, name="candidate")])
+    for ghost_time, expected in ((0.5, True), (0.95, False), (1.5, False)):
+        monkeypatch.setattr(
+            "compress.passes.ghost.timing._time", lambda net, _, t=ghost_time: t if len(net.layers()) > 2 else 1
+        )
+        assert ghost_is_faster(graph["candidate"], infer_shapes(graph, (32, 32)), 1) is expected
