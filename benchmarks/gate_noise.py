@@ -1,6 +1,6 @@
 """How often `compress check` raises a false alarm, and how often it catches a 10 % slowdown, on a noisy machine.
 
-    python benchmarks/gate_noise.py MODEL --imgsz 320
+    python -m benchmarks.gate_noise MODEL --imgsz 320
 
 The checks run on the first core that this process may use, and a changing load runs on the last.
 """
@@ -23,6 +23,7 @@ import numpy as np
 import psutil
 
 import compress
+from benchmarks.commands import write_page
 from compress.devices.local import LocalDevice
 from compress.formats.exported import PARAM_FILE
 from compress.formats.ncnn_param import Layer, format_param, read_param
@@ -34,7 +35,6 @@ from compress.support.files import write_text
 from compress.support.progress import progress, say
 
 SLOWDOWN = 0.10
-RESULTS = Path(__file__).parent / "results" / "gate_noise.md"
 
 
 def disturb(core: int) -> None:
@@ -108,8 +108,7 @@ def command_seconds(*arguments: object, status: int) -> float:
 @click.option("--data", help="Also time a whole check with accuracy.")
 @click.option("--checks", type=click.IntRange(1), default=100, show_default=True)
 @click.option("--all-cores", is_flag=True, help="Check with the default threads, on the load's core too.")
-@click.option("--results", type=click.Path(path_type=Path), default=RESULTS)
-def main(model: Path, imgsz: str | None, data: str | None, checks: int, all_cores: bool, results: Path) -> None:
+def main(model: Path, imgsz: str | None, data: str | None, checks: int, all_cores: bool) -> None:
     cores = allowed_cores()
     with tempfile.TemporaryDirectory() as scratch:
         old, same, slower, baseline = (Path(scratch) / name for name in ("old", "same", "slower", "baseline.json"))
@@ -159,10 +158,7 @@ def main(model: Path, imgsz: str | None, data: str | None, checks: int, all_core
         "Targets (at most 1 % false alarms, a slowdown of 8 to 12 % caught at least 95 % of the time, under 10 s): "
         + ("met." if met else "missed."),
     ]
-    page = "# The gate on a noisy machine\n\nWritten by `benchmarks/gate_noise.py`.\n\n"
-    page += Table(headers, [unchanged, slowed, stored], notes).markdown()
-    write_text(results, page)
-    click.echo(page)
+    write_page("gate_noise", "The gate on a noisy machine", {"": Table(headers, [unchanged, slowed, stored], notes)})
     sys.exit(not met)
 
 

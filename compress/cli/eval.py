@@ -5,13 +5,13 @@ import click
 
 import compress
 from compress.cli.devices import phone_options
-from compress.cli.shared import json_option, model_options, show, threads_option
+from compress.cli.shared import device_option, json_option, model_options, show, threads_option
 
 
 @click.command("eval", epilog="Example: compress eval out --data data.yaml")
 @click.argument("model")
 @click.option("--data", required=True, metavar="D", help="Labelled data; its validation split is scored.")
-@click.option("--device", default="local", show_default=True, metavar="DEV", help="local, adb or adb:SERIAL.")
+@device_option
 @phone_options
 @model_options
 @threads_option

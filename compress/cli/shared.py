@@ -9,6 +9,9 @@ import click
 Command = TypeVar("Command", bound=Callable[..., Any])
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON value and nothing else.")
+device_option = click.option(
+    "--device", default="local", show_default=True, metavar="DEV", help="local, adb or adb:SERIAL."
+)
 threads_option = click.option(
     "--threads",
     type=click.IntRange(1, 256),

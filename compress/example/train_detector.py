@@ -67,7 +67,7 @@ def _loss(output: Tensor, marks: list[list[Mark]]) -> Tensor:
 def main() -> None:
     head = AnchorHead(strides=(_STRIDE,), anchors=(((_ANCHOR, _ANCHOR),),))
     spec = Spec(classes=CLASSES, input_size=(SIDE, SIDE), size_multiple=16, head=head)
-    network, seeds = place_network(_untrained_graph()), itertools.count(_FIRST_SEED)
+    network, seeds = place_network(_untrained_graph()).train(), itertools.count(_FIRST_SEED)
 
     def batch_loss() -> Tensor:
         images, marks = zip(*(draw_leaf(next(seeds)) for _ in range(8)), strict=True)

@@ -28,7 +28,7 @@ def load_timm(name: str, options: LoadOptions) -> Model:
     try:
         import timm
     except ImportError as error:
-        raise InputError(f"{label}: needs timm; install it with: pip install 'compress-kit[timm]'") from error
+        raise InputError(f"{label}: needs timm; install it with: pip install timm") from error
     name = name.removeprefix("timm/")
     known = [*timm.list_models(), *timm.list_pretrained()]
     if name not in known:

@@ -29,6 +29,7 @@ from compress.model.spec import (
 from compress.support.documents import parse_json, validate
 from compress.support.progress import say
 
+_UNDECODED_TASKS = ("segment", "pose", "obb")  # as Ultralytics' metadata names them
 _ULTRALYTICS_CLASSIFIER = Preprocessing(resize="center_crop", interpolation="bilinear_antialiased")
 
 
@@ -56,6 +57,11 @@ def describe(
     if ONNX_SPEC_KEY in metadata:
         spec = validate(Spec, parse_json(metadata[ONNX_SPEC_KEY], label), label)
         return Description(spec, output_names(proto), spec.size_multiple is not None)
+    if metadata.get("task") in _UNDECODED_TASKS and not options.raw_outputs:
+        raise InputError(
+            f"{label}: has a {metadata['task']} head, which compress cannot decode or score; "
+            "add --raw-outputs to treat its outputs as plain numbers"
+        )
     size = options.size or fixed or _stored_size(metadata)
     if size is None:
         raise InputError(f"{label}: stores no input size; give --imgsz")
@@ -69,8 +75,7 @@ def describe(
         label,
     )
     if spec.task == "raw" and not options.raw_outputs:
-        kind = f"a {metadata['task']!r} head" if metadata.get("task", "detect") != "detect" else "an unknown head"
-        say(f"{label} has {kind}; its outputs are kept as they are, and not decoded.")
+        say(f"{label} has an unknown head; its outputs are kept as they are, and not decoded.")
     preprocessing = preprocessing or _assumed_preprocessing(spec, metadata, options, label)
     spec = spec.model_copy(update={"preprocessing": preprocessing})
     return Description(spec, reading.outputs, fixed is None or spec.task != "raw")

@@ -25,6 +25,8 @@ class ShrinkStem(Pass):
         stem = model.graph.sole_consumer(INPUT)
         if stem is None or stem.op != "conv" or min(stem.weight.shape[2:]) <= self.kernel:
             return Outcome(model, "no large stem")
+        if max(stem.attrs["stride"]) >= self.kernel:
+            return Outcome(model, "kept: a smaller kernel would skip pixels")
         small = replace(
             stem, attrs={**stem.attrs, "padding": ((self.kernel - 1) // 2,) * 2, "dilation": (1, 1)}
         ).with_weights(weight=np.zeros((*stem.weight.shape[:2], self.kernel, self.kernel)))

@@ -18,7 +18,7 @@ def training_device() -> torch.device:
 
 
 def place_network(graph: Graph) -> Network:
-    return Network(graph).to(training_device(), memory_format=torch.channels_last)
+    return Network(graph).to(training_device(), memory_format=torch.channels_last)  # type: ignore[call-overload]
 
 
 def to_input(views: Array, settings: Preprocessing) -> Tensor:

@@ -19,7 +19,6 @@ def train(
 ) -> int:
     """Lower `batch_loss`, with a rate that warms up and then falls to zero. Returns the steps taken."""
     optimiser = Optimiser(network.parameters())
-    network.train()
     started, step, done = time.monotonic(), 0, 0.0
     with flushed_denormals(), progress(None, label, total=1.0) as bar:
         while done < 1:
@@ -31,5 +30,4 @@ def train(
             step += 1
             done = min(max(step / steps, (time.monotonic() - started) / seconds), 1.0)
             bar.update(done - bar.n)
-    network.eval()
     return step

@@ -10,6 +10,7 @@ from compress.devices import open_device, phone
 from compress.devices.phone_folder import FOLDER
 from compress.devices.runner.executable import build_runner
 from compress.devices.runner.targets import TARGETS
+from compress.example import DETECTOR
 from compress.loaders import open_model
 from compress.loaders.options import LoadOptions
 from compress.report.efficiency import efficiency_table
@@ -172,3 +173,17 @@ def test_a_users_own_runner_is_used(plug_in, convolutions, tmp_path, monkeypatch
     monkeypatch.setenv("COMPRESS_RUNNER_CACHE", str(tmp_path / "cache"))
     assert compress.bench(convolutions(1), device="adb", runner=own, seconds=0)["rows"][0]["output_error"] < 1e-5
     assert not (tmp_path / "cache").exists()
+
+
+def test_run_puts_the_phones_columns_into_its_table(plug_in, leaves, tmp_path, monkeypatch):
+    monkeypatch.setattr("compress.pipeline.execute._PHONE_SECONDS", 0.2)
+    plug_in("arm64-v8a")
+    (tmp_path / "recipe.yaml").write_text("[stem]")
+    options = {"imgsz": 32, "recipe": tmp_path / "recipe.yaml", "budget": "10s", "max_drop": 100, "device": "adb"}
+    report = compress.run(DETECTOR, leaves, tmp_path / "out", **options)
+    assert [stage["stage"] for stage in report["stages"] if stage.get("phone", {}).get("latency_ms")] == [
+        "original",
+        "ncnn",
+    ]
+    page = (tmp_path / "out" / "report.md").read_text()
+    assert "Emulated Latency ms" in page and "not a phone's" in page

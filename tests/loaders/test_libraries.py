@@ -150,5 +150,5 @@ def test_names_that_cannot_be_used(name, message):
 
 def test_without_timm(monkeypatch):
     monkeypatch.setitem(sys.modules, "timm", None)
-    with pytest.raises(compress.InputError, match=r"compress-kit\[timm\]"):
+    with pytest.raises(compress.InputError, match="pip install timm"):
         compress.load("timm:resnet18")

@@ -183,6 +183,15 @@ def test_files_that_cannot_be_used(how, message, tmp_path):
         compress.load(tiny(tmp_path / "model.onnx", **how))
 
 
+def test_a_pose_model_is_refused_with_the_way_round(tmp_path):
+    proto = onnx.load(path := tiny(tmp_path / "pose.onnx"))
+    helper.set_model_props(proto, {"task": "pose"})
+    onnx.save(proto, path)
+    with pytest.raises(compress.InputError, match=r"has a pose head.*--raw-outputs"):
+        compress.info(path)
+    assert compress.info(path, raw_outputs=True)["task"] == "raw"
+
+
 def test_damaged_files(tmp_path):
     path = tiny(tmp_path / "model.onnx", save_as_external_data=True, location="weights.data", size_threshold=0)
     (tmp_path / "weights.data").unlink()

@@ -19,7 +19,7 @@ def program(name: str) -> str:
     if missing := [package for package in _PACKAGES if not importlib.util.find_spec(package)]:
         raise ToolError(
             f"building the phone's runner needs {', '.join(missing)}: "
-            "pip install 'compress-kit[phone]', or give your own build with --runner"
+            "pip install '.[phone]' in compress's checkout, or give your own build with --runner"
         )
     folders = [
         import_module("ziglang").__path__[0],
