@@ -18,7 +18,7 @@ from compress.passes.ghost import Ghost
 from compress.passes.prune import Prune
 from compress.passes.stem import ShrinkStem
 from compress.report.table import Table
-from compress.runtimes import start_runtime
+from compress.runtimes import default_threads, start_runtime
 from compress.tasks.preprocess import prepare
 from compress.training.losses import distillation_loss
 from compress.training.views import PicturePool
@@ -32,7 +32,7 @@ def compare(original, dataset, variants):
     inputs = [prepare(read_image(path), original.spec)[0] for path in sorted(held)]
 
     def answers(model):
-        outputs = zip(*map(start_runtime(model, 2), inputs), strict=True)
+        outputs = zip(*map(start_runtime(model, default_threads()), inputs), strict=True)
         return [torch.from_numpy(np.stack(output)) for output in outputs]
 
     expected, models, rows = answers(original), {(): original}, []

@@ -12,3 +12,4 @@ steps:
   - factorise
   - prune: {speedup: 2.65, limit: 0.8}
   - recover: {rate: 0.004, batch: 16}
+  - head

@@ -1,8 +1,10 @@
 """What a pass is, and what it is given."""
 
 from abc import abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 
+from compress.data.dataset import Sample
 from compress.model.model import Model
 from compress.support.documents import Record
 from compress.training.views import PicturePool, Views
@@ -15,6 +17,7 @@ class Context:
     seed: int
     threads: int
     seconds: float  # what this pass may spend
+    labelled: Sequence[Sample] = ()  # those of the pictures that have a class
 
     def views(self) -> Views:
         return Views(self.pictures, self.original.spec, self.seed)

@@ -56,7 +56,7 @@ class _Skeleton(nn.Module):
     def __init__(self, graph: Graph, shapes: Shapes) -> None:
         super().__init__()
         self.graph, self.shapes = graph, shapes
-        self.sides: dict[nn.Module, Side | None] = {}  # None: frozen
+        self.sides: dict[nn.Conv2d, Side | None] = {}  # None: frozen
         self.ends = nn.ModuleList()
         self.steps = {}
         for node in graph.nodes:
@@ -77,7 +77,7 @@ class _Skeleton(nn.Module):
     def _width(self, name: str) -> int:
         return self.shapes[name][1] if len(self.shapes[name]) in (2, 4) else 1
 
-    def _end(self, name: str, side: Side | None, makes: bool = False) -> nn.Module:
+    def _end(self, name: str, side: Side | None, makes: bool = False) -> nn.Conv2d:
         end = nn.Conv2d(2, self._width(name), 1) if makes else nn.Conv2d(self._width(name), 2, 1)
         self.ends.append(end)
         self.sides[end] = side

@@ -11,6 +11,7 @@ from compress.passes.activation import SwapActivation
 from compress.passes.base import Pass
 from compress.passes.factorise import Factorise
 from compress.passes.ghost import Ghost
+from compress.passes.head import FitHead
 from compress.passes.prune import Prune
 from compress.passes.recover import Recover
 from compress.passes.stem import ShrinkStem
@@ -23,6 +24,7 @@ PASSES: dict[str, type[Pass]] = {
     "factorise": Factorise,
     "prune": Prune,
     "recover": Recover,
+    "head": FitHead,
 }
 MAX_STEPS = 100
 # The wheel carries the recipes inside the package; a checkout has them beside it.

@@ -18,7 +18,10 @@ from compress.training.views import PicturePool
 def run_stages(job: Job, budget: Budget, reserve: float) -> Iterator[Stage]:
     """`reserve` is the time that the run needs after its last pass."""
     cache = StageCache(job.output)
-    keys = stage_keys(job.original, job.split.learn, job.steps, (job.seed, budget.seconds, job.threads))
+    learnt = set(job.split.learn)
+    labelled = [sample for sample in job.dataset.train if isinstance(sample.truth, int) and sample.path in learnt]
+    settings = job.seed, budget.seconds, job.threads, [sample.truth for sample in labelled]
+    keys = stage_keys(job.original, job.split.learn, job.steps, settings)
     pictures = PicturePool(job.split.learn, job.original.spec, job.dataset.skipped)
     model, resuming = job.original, True
     for index, (step, key) in enumerate(zip(job.steps, keys, strict=True)):
@@ -33,7 +36,8 @@ def run_stages(job: Job, budget: Budget, reserve: float) -> Iterator[Stage]:
             shares_left = sum(later.action.time_share for later in job.steps[index:])
             seconds = budget.allot(step.action.time_share, shares_left, reserve)
             started = time.monotonic()
-            outcome = step.action.apply(model, Context(job.original, pictures, job.seed + index, job.threads, seconds))
+            context = Context(job.original, pictures, job.seed + index, job.threads, seconds, labelled)
+            outcome = step.action.apply(model, context)
             _check(outcome.model, step.name)
             stage = Stage(step.name, outcome.model, outcome.note, time.monotonic() - started)
             cache.put(key, stage)

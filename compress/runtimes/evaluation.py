@@ -42,6 +42,14 @@ def score_against_labels(
 def score_agreement(predictor: Predictor, original: Predictor, samples: Sequence[Sample], skipped: Skipped) -> Accuracy:
     """The usual metrics, with the original's predictions in the place of labels."""
     scorer = predictor.task.scorer(range(len(predictor.spec.classes)))
+    found_nothing = True
     for _, image in readable_images(samples, skipped, "Comparing"):
-        scorer.add(predictor(image, EVAL_CONFIDENCE), original.task.as_truth(original(image, EVAL_CONFIDENCE)))
+        truth = original.task.as_truth(original(image, EVAL_CONFIDENCE))
+        found_nothing &= isinstance(truth, Boxes) and not len(truth.class_ids)
+        scorer.add(predictor(image, EVAL_CONFIDENCE), truth)
+    if found_nothing:
+        raise InputError(
+            f"{samples[0].path.parent}: the original finds nothing in these pictures, so they could show no loss; "
+            "give pictures of what it detects, and check --imgsz"
+        )
     return scorer.result()

@@ -180,7 +180,7 @@ def test_run_puts_the_phones_columns_into_its_table(plug_in, leaves, tmp_path, m
     plug_in("arm64-v8a")
     (tmp_path / "recipe.yaml").write_text("[stem]")
     options = {"imgsz": 32, "recipe": tmp_path / "recipe.yaml", "budget": "10s", "max_drop": 100, "device": "adb"}
-    report = compress.run(DETECTOR, leaves, tmp_path / "out", **options)
+    report = compress.run(DETECTOR, leaves, tmp_path / "out", raw_outputs=True, **options)
     assert [stage["stage"] for stage in report["stages"] if stage.get("phone", {}).get("latency_ms")] == [
         "original",
         "ncnn",

@@ -63,6 +63,11 @@ def test_a_target_out_of_reach_gives_the_lossless_export(leaves, recipe, tmp_pat
     assert compress.info(tmp_path / "out")["params"] == compress.info(DETECTOR)["params"]
 
 
+def test_pictures_in_which_the_original_finds_nothing_are_refused(leaves, tmp_path):
+    with pytest.raises(compress.InputError, match="the original finds nothing"):
+        compress.run(DETECTOR, leaves, tmp_path / "out", imgsz=32)
+
+
 def test_bad_input_is_refused_before_anything_is_written(leaves, tmp_path):
     (tmp_path / "empty").mkdir()
     (tmp_path / "cut.safetensors").write_bytes(DETECTOR.read_bytes()[:5000])
