@@ -15,10 +15,10 @@ import time
 from contextlib import ExitStack
 from pathlib import Path
 
+from benchmarks.commands import write_page
 from compress.devices.local import LocalDevice
-from compress.support.files import write_text
+from compress.report.table import Table
 
-RESULTS = Path(__file__).parent / "results" / "phone_overhead.md"
 SECONDS, REPEATS = 2.0, 5
 
 
@@ -48,17 +48,17 @@ def main() -> None:
     with ExitStack() as stack:
         device = arguments.device or stand_in(stack)
         first, *repeated = (overhead(arguments.model, device) for _ in range(1 + REPEATS))
-    text = (
-        "# Overhead of a benchmark on a phone\n\n"
-        f"Seconds that the whole command takes beyond its {SECONDS:.0f} s of measuring, with the runner already built. "
-        f"Host: {LocalDevice().environment()['cpu']}. Device: {arguments.device or 'the x86_64 stand-in, no USB'}.\n\n"
-        "| Run | Seconds |\n|---|---|\n"
-        f"| First | {first:.2f} |\n"
-        f"| Repeated, median of {REPEATS} | {statistics.median(repeated):.2f} |\n"
-        f"| Repeated, slowest | {max(repeated):.2f} |\n"
+    seconds = {
+        "First": first,
+        f"Repeated, median of {REPEATS}": statistics.median(repeated),
+        "Repeated, slowest": max(repeated),
+    }
+    note = (
+        f"What the whole command takes beyond its {SECONDS:.0f} s of measuring, with the runner already built. "
+        f"Host: {LocalDevice().environment()['cpu']}. Device: {arguments.device or 'the x86_64 stand-in, no USB'}."
     )
-    write_text(RESULTS, text)
-    print(text)
+    table = Table(["Run", "Seconds"], [[name, f"{value:.2f}"] for name, value in seconds.items()], [note])
+    write_page("phone_overhead", "Overhead of a benchmark on a phone", {"": table})
 
 
 if __name__ == "__main__":
