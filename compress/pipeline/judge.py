@@ -1,12 +1,13 @@
 """What a run does to accuracy, measured on pictures that it never learns from."""
 
 from collections.abc import Sequence
+from functools import cached_property
 
 from compress.data.dataset import Dataset, Sample
 from compress.loaders.options import AnyModel
 from compress.model.model import Model
 from compress.runtimes import start_runtime
-from compress.runtimes.evaluation import Predictor, score_against_labels, score_agreement
+from compress.runtimes.evaluation import Predictor, agreement_confidence, score_against_labels, score_agreement
 from compress.support.progress import say
 
 Scores = dict[str, float]
@@ -33,11 +34,17 @@ class Judge:
         if self.uses_labels:
             accuracy = score_against_labels(self._predictor(model), self._samples, self._class_ids, self._skipped)
         else:
-            accuracy = score_agreement(self._predictor(model), self._original, self._samples, self._skipped)
+            accuracy = score_agreement(
+                self._predictor(model), self._original, self._samples, self._skipped, self._confidence
+            )
         return {key: accuracy.metrics[key] for key in self.metrics}
 
     def points_lost(self, scores: Scores) -> Scores:
         return {key: round(100 * (self.original_scores[key] - scores[key]), 9) for key in self.metrics}
+
+    @cached_property
+    def _confidence(self) -> float:
+        return agreement_confidence(self._original, self._samples, self._skipped)
 
     def _predictor(self, model: AnyModel) -> Predictor:
         return Predictor(start_runtime(model, self._threads), model.spec)

@@ -3,11 +3,13 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 from PIL import Image
 
 from compress.data.dataset import Boxes, Sample, Skipped
 from compress.data.reading import readable_images
 from compress.errors import InputError
+from compress.formats.manifest import DEFAULT_CONFIDENCE
 from compress.model.spec import Spec
 from compress.runtimes import Runtime
 from compress.tasks import task_for
@@ -39,17 +41,29 @@ def score_against_labels(
     return scorer.result()
 
 
-def score_agreement(predictor: Predictor, original: Predictor, samples: Sequence[Sample], skipped: Skipped) -> Accuracy:
-    """The usual metrics, with the original's predictions in the place of labels."""
-    scorer = predictor.task.scorer(range(len(predictor.spec.classes)))
-    found_nothing = True
-    for _, image in readable_images(samples, skipped, "Comparing"):
-        truth = original.task.as_truth(original(image, EVAL_CONFIDENCE))
-        found_nothing &= isinstance(truth, Boxes) and not len(truth.class_ids)
-        scorer.add(predictor(image, EVAL_CONFIDENCE), truth)
-    if found_nothing:
+def agreement_confidence(original: Predictor, samples: Sequence[Sample], skipped: Skipped) -> float:
+    """Above which score the original's boxes stand for labels: the usual one, or less, for a box a picture."""
+    if original.spec.task != "detect":
+        return DEFAULT_CONFIDENCE
+    pictures = readable_images(samples, skipped, "Reading the original's boxes")
+    scores = np.sort(np.concatenate([original(image, EVAL_CONFIDENCE).scores for _, image in pictures]))[::-1]
+    if not len(scores):
         raise InputError(
             f"{samples[0].path.parent}: the original finds nothing in these pictures, so they could show no loss; "
             "give pictures of what it detects, and check --imgsz"
         )
+    return max(min(0.999 * float(scores[: len(samples)][-1]), DEFAULT_CONFIDENCE), EVAL_CONFIDENCE)
+
+
+def score_agreement(
+    predictor: Predictor,
+    original: Predictor,
+    samples: Sequence[Sample],
+    skipped: Skipped,
+    confidence: float = DEFAULT_CONFIDENCE,
+) -> Accuracy:
+    """The usual metrics, with the original's predictions in the place of labels."""
+    scorer = predictor.task.scorer(range(len(predictor.spec.classes)))
+    for _, image in readable_images(samples, skipped, "Comparing"):
+        scorer.add(predictor(image, EVAL_CONFIDENCE), original.task.as_truth(original(image, confidence)))
     return scorer.result()

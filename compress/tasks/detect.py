@@ -37,10 +37,8 @@ class Detect:
         return BoxScorer({index: self._classes[index] for index in sorted(class_ids)})
 
     def as_truth(self, prediction: Detections) -> Boxes:
-        # The best box always counts, so that a timid model still gives something to agree with.
-        confident = (prediction.scores >= DEFAULT_CONFIDENCE) | (np.arange(len(prediction.scores)) == 0)
         height, width = prediction.picture
-        return Boxes.of(prediction.corners[confident] / ([width, height] * 2), prediction.class_ids[confident])
+        return Boxes.of(prediction.corners / ([width, height] * 2), prediction.class_ids)
 
 
 class BoxScorer:
