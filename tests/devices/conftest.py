@@ -6,6 +6,7 @@ import shlex
 import shutil
 import subprocess
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -82,7 +83,10 @@ class StandInPhone:
         return self._testbed.adb("-s", self.serial, "shell", script)
 
     def runners(self):
-        commands = {child: child.cmdline() for child in self.adbd.children(recursive=True)}
+        commands = {}
+        for child in self.adbd.children(recursive=True):
+            with suppress(psutil.NoSuchProcess):  # it has just ended
+                commands[child] = child.cmdline()
         return [child for child, words in commands.items() if words and Path(words[0]).name != "sh"]
 
     def unplug(self):

@@ -20,7 +20,7 @@ def test_a_runner_is_static_and_a_cached_one_needs_no_tools(testbed, target, mon
 def test_missing_tools_name_the_extra(tmp_path, monkeypatch):
     monkeypatch.setenv("COMPRESS_RUNNER_CACHE", str(tmp_path))
     monkeypatch.setattr(tools, "_PACKAGES", ("absent",))
-    with pytest.raises(ToolError, match=r"needs absent: pip install 'compress-kit\[phone\]'"):
+    with pytest.raises(ToolError, match=r"needs absent: pip install '\.\[phone\]'"):
         build_runner(TARGETS["arm64-v8a"])
 
 
