@@ -94,7 +94,7 @@ def main(model: Path, data: Path, only: tuple[str, ...]) -> None:
             row = [name, " + ".join(f"{size * repeats:,}" for size in sizes)]
             for command in only:
                 finished = compress_command(*commands[command]) if command in commands else None
-                row.append(f"{finished.peak_mb:.0f} MB, {finished.seconds:.0f} s" if finished else "")
+                row.append(f"{finished.peak_mb:.0f} MB" if finished else "")
                 say(f"{name}, {command}: {row[-1] or 'not measured'}")
             rows.append(row)
     notes = [
