@@ -6,9 +6,11 @@ from pathlib import Path
 
 import pytest
 from hypothesis import settings
+from PIL import Image
 
 import compress
 
+OPEN_IMAGE = Image.open
 ROOT = Path(__file__).parents[1]
 ASSETS = Path(os.environ.get("COMPRESS_TEST_ASSETS", ROOT.parent / "shared")).resolve()
 
@@ -33,6 +35,12 @@ def _forbid_skip(report):
         report.outcome = "failed"
         report.longrepr = f"skipped, which CI forbids: {report.longrepr}"
     return report
+
+
+@pytest.fixture(autouse=True)
+def unpatched_pillow(monkeypatch):
+    """Importing Ultralytics replaces Pillow's `open` for the whole process."""
+    monkeypatch.setattr(Image, "open", OPEN_IMAGE)
 
 
 @pytest.fixture(scope="session")

@@ -97,7 +97,7 @@ def payloads(marker):
         "open": Call(open, str(marker), "w"),
         "subprocess.Popen": Call(subprocess.Popen, [sys.executable, "-c", code]),
         "pickle.loads": Call(pickle.loads, pickle.dumps(Call(eval, code))),
-        "torch.serialization.save": Call(torch.save, 1, str(marker)),
+        "torch.serialization.save": Call(torch.serialization.save, 1, str(marker)),
         "builtins.getattr": Call(getattr, "text", "__class__"),
     }
 
