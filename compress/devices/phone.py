@@ -27,9 +27,9 @@ from compress.formats.exported import ExportedModel
 from compress.formats.manifest import app_settings
 from compress.formats.ncnn_param import read_param
 from compress.loaders.options import AnyModel
+from compress.model.difference import relative_error
 from compress.model.graph import Array
 from compress.runtimes import Runtime
-from compress.runtimes.difference import relative_error
 from compress.runtimes.ncnn_runtime import NcnnRuntime, require_ncnn
 from compress.support.progress import progress, say
 from compress.tasks.preprocess import prepare

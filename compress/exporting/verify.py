@@ -10,10 +10,10 @@ import numpy as np
 from compress.data.synthetic import sample_frame
 from compress.errors import CompressError, ToolError
 from compress.formats.exported import ExportedModel
+from compress.model.difference import relative_error
 from compress.model.graph import Array, Graph
 from compress.model.model import Model
 from compress.runtimes import default_threads, start_runtime
-from compress.runtimes.difference import relative_error
 from compress.support.child import Child
 from compress.tasks.preprocess import prepare
 

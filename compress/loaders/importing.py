@@ -1,6 +1,5 @@
 """Turning an ONNX graph into a Model, and proving on pictures that nothing changed."""
 
-import math
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -16,6 +15,7 @@ from compress.loaders.onnx_import import import_graph
 from compress.loaders.onnx_proto import cut, output_names, probe, read_onnx
 from compress.loaders.onnx_session import Session
 from compress.loaders.options import LoadOptions
+from compress.model.difference import relative_error
 from compress.model.graph import INPUT, Array, Graph, GraphError, Node
 from compress.model.model import Model
 from compress.model.network import Network
@@ -77,7 +77,7 @@ def _source(proto: onnx.ModelProto, outputs: Sequence[str], label: object, modul
     session = Session(cut(proto, list(dict.fromkeys([*outputs, *ends]))).SerializeToString(), label)
 
     def inner_values(batch: Array) -> list[Array]:
-        if not _worst_error(session(batch, ends), module(batch)) <= _TOLERANCE:
+        if not relative_error(session(batch, ends), module(batch)) <= _TOLERANCE:
             raise InputError(f"{label}: gives other outputs once traced; it may be random or branch on the picture")
         return session(batch, outputs)
 
@@ -90,16 +90,7 @@ def _difference(network: Network, source: Source, spec: Spec, pictures: int) -> 
     frames = [sample_frame(), ImageOps.invert(sample_frame(480, 640))][:pictures]
     batch = np.stack([prepare(frame, spec)[0] for frame in frames])
     ours = [output.numpy() for output in network(torch.from_numpy(batch))]
-    return max(_worst_error([output[i] for output in ours], source(batch[i : i + 1])) for i in range(pictures))
-
-
-def _worst_error(actual: Sequence[Array], expected: Sequence[Array]) -> float:
-    pairs = [
-        (ours.squeeze(), theirs.squeeze().astype(np.float64)) for ours, theirs in zip(actual, expected, strict=True)
-    ]
-    if any(ours.shape != theirs.shape or not np.isfinite(ours - theirs).all() for ours, theirs in pairs):
-        return math.inf
-    return max(float(np.linalg.norm(ours - theirs) / (np.linalg.norm(theirs) + 1e-30)) for ours, theirs in pairs)
+    return max(relative_error([output[i] for output in ours], source(batch[i : i + 1])) for i in range(pictures))
 
 
 def _largest_stride(graph: Graph) -> int:

@@ -1,4 +1,4 @@
-"""How far one runtime's outputs are from another's."""
+"""How far one network's outputs are from another's."""
 
 import math
 from collections.abc import Sequence
@@ -11,7 +11,7 @@ from compress.model.graph import Array
 def relative_error(actual: Sequence[Array], expected: Sequence[Array]) -> float:
     """The worst output's L2 error over its norm; infinite for a wrong shape or a NaN."""
     errors = [
-        np.linalg.norm(ours.ravel() - theirs.ravel().astype(np.float64)) / (np.linalg.norm(theirs.ravel()) + 1e-12)
+        np.linalg.norm(ours.ravel() - theirs.ravel().astype(np.float64)) / (np.linalg.norm(theirs.ravel()) + 1e-30)
         if ours.squeeze().shape == theirs.squeeze().shape
         else math.inf
         for ours, theirs in zip(actual, expected, strict=True)
