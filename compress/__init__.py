@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from compress.errors import CompressError, InputError, TargetMissed, ToolError
 
 if TYPE_CHECKING:
+    from compress.api.app import app
     from compress.api.audit import audit
     from compress.api.bench import bench
     from compress.api.check import check
@@ -17,12 +18,15 @@ if TYPE_CHECKING:
     from compress.api.load import load
     from compress.api.predict import predict
     from compress.api.run import run
+    from compress.api.tables import tables
+    from compress.api.train import train
 
 __all__ = [
     "CompressError",
     "InputError",
     "TargetMissed",
     "ToolError",
+    "app",
     "audit",
     "bench",
     "check",
@@ -34,6 +38,8 @@ __all__ = [
     "load",
     "predict",
     "run",
+    "tables",
+    "train",
 ]
 
 

@@ -17,6 +17,9 @@ _COMMANDS = (
     "predict",
     "bench",
     "check",
+    "app",
+    "train",
+    "tables",
     "devices",
     "data",
 )

@@ -41,7 +41,7 @@ class Manifest(Record):
     task: TaskName
     spec: Spec
     postprocessing: Postprocessing | None
-    precision: Literal["fp16", "fp32"] = "fp16"  # of the NCNN weights
+    precision: Literal["fp16", "fp32", "int8"] = "fp16"  # of the NCNN weights
     graphs: tuple[GraphEntry, ...]
     tools: dict[str, str]
 
