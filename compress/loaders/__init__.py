@@ -21,14 +21,14 @@ _FACTORY = re.compile(r"[^\W\d][\w.]+:[^\W\d][\w.]*")
 
 def open_model(source: ModelSource, options: LoadOptions, data_classes: Sequence[str] = ()) -> AnyModel:
     """For running and measuring: an exported file stays what it is, and torch is not imported for it."""
-    return _finished(_read(source, options), options, data_classes, model_label(source))
+    return _finished(_read(source, options, data_classes), options, data_classes, model_label(source))
 
 
 def load_model(source: ModelSource, options: LoadOptions, data_classes: Sequence[str] = ()) -> Model:
     """For changing and exporting."""
     if isinstance(source, str | Path) and (Path(source) / MODEL_FILE).is_file():
         source = Path(source) / MODEL_FILE
-    model = _read(source.path if isinstance(source, ExportedModel) else source, options, editable=True)
+    model = _read(source.path if isinstance(source, ExportedModel) else source, options, data_classes, editable=True)
     if isinstance(model, ExportedModel):
         raise InputError(f"{model.path}: an NCNN file cannot be changed; give the checkpoint or ONNX file it came from")
     model = _finished(model, options, data_classes, model_label(source))
@@ -58,7 +58,7 @@ def _finished(model: AnyModel, options: LoadOptions, data_classes: Sequence[str]
         raise InputError(f"{label}: {error}") from error
 
 
-def _read(source: Any, options: LoadOptions, editable: bool = False) -> AnyModel:
+def _read(source: Any, options: LoadOptions, data_classes: Sequence[str], editable: bool = False) -> AnyModel:
     if is_module(source):
         from compress.loaders.user_modules import load_module
 
@@ -69,6 +69,10 @@ def _read(source: Any, options: LoadOptions, editable: bool = False) -> AnyModel
             from compress.loaders.libraries import load_timm, load_torchvision
 
             return (load_timm if library == "timm" else load_torchvision)(name, options)
+        if colon and library == "zoo":
+            from compress.loaders.zoo_models import load_zoo
+
+            return load_zoo(name, options, data_classes)
         if _FACTORY.fullmatch(source):
             from compress.loaders.user_modules import load_factory
 

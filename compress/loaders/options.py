@@ -34,6 +34,7 @@ class LoadOptions:
     color: str | None = None
     resize: str | None = None
     crop_fraction: float | None = None
+    classes: int | None = None  # how many a zoo model gets
 
     @property
     def size(self) -> Size | None:

@@ -19,8 +19,10 @@ def stated_spec(spec: Spec, options: LoadOptions, data_classes: Sequence[str], l
     if options.raw_outputs:
         spec = spec.model_copy(update={"head": RawHead(), "classes": ()})
     classes = spec.classes
+    if options.classes not in (None, len(classes)):
+        raise InputError(f"{label}: has {len(classes)} classes, but --classes says {options.classes}")
     if options.class_names is not None:
-        classes = _read_names(options.class_names)
+        classes = read_names(options.class_names)
         if spec.task == "raw":
             raise InputError(f"{label}: its outputs are not decoded, so --class-names has nothing to name")
         if len(classes) != len(spec.classes):
@@ -61,11 +63,11 @@ def _listed(value: str | Sequence[str | int], known: Sequence[str] = ()) -> list
     return [name for item in value if (name := str(item).strip())]
 
 
-def _read_names(value: str | Path | Sequence[str]) -> tuple[str, ...]:
+def read_names(value: str | Path | Sequence[str]) -> tuple[str, ...]:
     if value == "imagenet":
         return imagenet_names()
     if isinstance(value, Path) or (isinstance(value, str) and ("," not in value and value.endswith(".txt"))):
         return tuple(_listed(read_text(Path(value)).splitlines()))
     if isinstance(value, str) and os.path.isfile(value):  # noqa: PTH113 (a list may be too long for Path)
-        return _read_names(Path(value))
+        return read_names(Path(value))
     return tuple(_listed(value))
