@@ -1,0 +1,13 @@
+"""Reports as single HTML files, which hold no script and load nothing."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from compress.report.html.rendering import render
+from compress.report.table import Table
+from compress.support.files import write_text
+
+
+def write_tables_page(path: str | Path, title: str, tables: Mapping[str, Table]) -> None:
+    """A page of tables, each under its key as a heading."""
+    write_text(Path(path), render("page.html", title=title, tables=tables))
