@@ -4,14 +4,20 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
+import numpy as np
+
 from compress.model.graph import Array
 from compress.tasks.preprocess import Placement
+
+RECALL_STEPS = np.linspace(0, 1, 101)  # COCO's
 
 
 @dataclass(frozen=True)
 class Accuracy:
     metrics: dict[str, float]  # each from 0 to 1
     per_class: dict[str, dict[str, float]] = field(default_factory=dict)
+    # A detector's precision at each of the recall steps and IoU 0.5, by class.
+    curves: dict[str, Array] = field(default_factory=dict, compare=False)
 
 
 class Scorer(Protocol):

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from hotcoco import Params, StreamingEval, mask
+from hotcoco import Params, StreamingEval
 
 from compress.data.dataset import Boxes
 from compress.errors import InputError
@@ -14,6 +14,7 @@ from compress.model.graph import Array
 from compress.model.spec import AnchorHead, DistanceHead
 from compress.tasks.base import Accuracy
 from compress.tasks.boxes import Detections, find_candidates, suppress
+from compress.tasks.matching import NO_BOXES, confident, corner_and_size, match_boxes
 from compress.tasks.preprocess import Placement
 
 _METRICS = ("map50", "map50_95", "precision", "recall", "f1")
@@ -61,19 +62,19 @@ class BoxScorer:
     def add(self, prediction: Detections, truth: Boxes) -> None:
         self._pictures += 1
         height, width = prediction.picture
-        true_boxes = _corner_and_size(truth.corners * ([width, height] * 2))
+        true_boxes = corner_and_size(truth.corners * ([width, height] * 2))
         for box, class_id, crowd in zip(true_boxes.tolist(), truth.class_ids.tolist(), truth.crowd, strict=True):
             self._labels += 1
             self._boxes[class_id] += not crowd
             where = {"id": self._labels, "image_id": self._pictures, "category_id": class_id}
             self._batch_labels.append({**where, "bbox": box, "area": box[2] * box[3], "iscrowd": int(crowd)})
         picture_ids = np.full(len(prediction.scores), self._pictures, np.float64)
-        columns = [picture_ids, _corner_and_size(prediction.corners), prediction.scores, prediction.class_ids]
+        columns = [picture_ids, corner_and_size(prediction.corners), prediction.scores, prediction.class_ids]
         rows = np.column_stack(columns)[np.isin(prediction.class_ids, list(self._names))]
         self._batch_pictures.append({"id": self._pictures, "width": width, "height": height})
         self._batch_rows[self._rows_used : self._rows_used + len(rows)] = rows
         self._rows_used += len(rows)
-        self._count_hits(rows[rows[:, 5] >= DEFAULT_CONFIDENCE], true_boxes, truth)
+        self._count_hits(prediction, truth)
         if len(self._batch_pictures) == _PICTURES_A_BATCH:
             self._score_batch()
 
@@ -82,29 +83,21 @@ class BoxScorer:
             self._coco.update(self._batch_pictures, self._batch_labels, self._batch_rows[: self._rows_used])
         self._batch_pictures, self._batch_labels, self._rows_used = [], [], 0
 
-    def _count_hits(self, rows: Array, true_boxes: Array, truth: Boxes) -> None:
-        """COCO's matching: the best score takes the closest free box, and a box on a crowd counts neither way."""
-        overlaps = np.zeros((len(rows), len(true_boxes)))
-        if overlaps.size:
-            overlaps = mask.iou(rows[:, 1:5].tolist(), true_boxes.tolist(), truth.crowd.tolist())
-        free = ~truth.crowd
-        for overlap, class_id in zip(overlaps, rows[:, 6].astype(int).tolist(), strict=True):
-            close = (overlap >= 0.5) & (truth.class_ids == class_id)
-            if (close & free).any():
-                free[np.where(close & free, overlap, 0).argmax()] = False
-                self._hits[class_id] += 1
-            elif not (close & truth.crowd).any():
-                self._false_alarms[class_id] += 1
+    def _count_hits(self, prediction: Detections, truth: Boxes) -> None:
+        found = confident(prediction, DEFAULT_CONFIDENCE)
+        hits, ignored = match_boxes(found, truth, [0.5])
+        self._hits.update(found.class_ids[hits[:, 0]].tolist())
+        self._false_alarms.update(found.class_ids[~(hits | ignored)[:, 0]].tolist())
 
     def result(self) -> Accuracy:
         if not self._boxes.total():
-            raise InputError("the pictures that could be scored hold no boxes, so mAP is undefined")
+            raise InputError(NO_BOXES)
         self._score_batch()
         evaluation = self._coco.finalize()
         evaluation.accumulate()
         assert evaluation.eval is not None
         curves = evaluation.eval["precision"][..., 0, 0]  # IoU threshold, recall, class
-        scored, namesakes = [], Counter(self._names.values())
+        scored, loose_curves, namesakes = [], {}, Counter(self._names.values())
         for column, (class_id, name) in enumerate(self._names.items()):
             if boxes := self._boxes[class_id]:
                 hits, found = self._hits[class_id], self._hits[class_id] + self._false_alarms[class_id]
@@ -118,10 +111,6 @@ class BoxScorer:
                 )
                 label = name if namesakes[name] == 1 else f"{name} ({class_id})"
                 scored.append((label, dict(zip(_METRICS, map(float, values), strict=True))))
+                loose_curves[label] = curve[0].copy()
         means = {key: sum(row[key] for _, row in scored) / len(scored) for key in _METRICS}
-        return Accuracy(means, dict(scored))
-
-
-def _corner_and_size(corners: Array) -> Array:
-    corners = corners.astype(np.float64)
-    return np.concatenate([corners[:, :2], corners[:, 2:] - corners[:, :2]], 1)
+        return Accuracy(means, dict(scored), loose_curves)
