@@ -16,12 +16,12 @@ from compress.cli.shared import json_option, model_options, show
 @click.option("--from", "start_from", metavar="MODEL", help="Start from this model's weights, where layers match.")
 @click.option("--restart", is_flag=True, help="Discard the run in the output folder instead of resuming it.")
 @click.option("--seed", type=click.IntRange(0, 2**32 - 1), default=0, show_default=True, metavar="N")
+@click.option("--threads", type=click.IntRange(1, 256), metavar="N", help="CPU threads.  [default: all cores]")
 @model_options
 @json_option
 def command(as_json: bool, **arguments: Any) -> None:
     """Train or fine-tune a model on labelled data."""
-    result = compress.train(**arguments)
-    if result is not None:
+    if result := compress.train(**arguments):  # under torchrun, only rank 0 has one
         show(result, as_json, _as_text)
 
 
@@ -29,4 +29,4 @@ def _as_text(result: dict[str, Any]) -> str:
     from compress.report.accuracy import accuracy_table
     from compress.report.table import printable
 
-    return f"{accuracy_table(result['accuracy']).text()}\n\nThe model is {printable(result['model'])}"
+    return f"{accuracy_table(result).text()}\n\nThe model is {printable(result['model'])}"
