@@ -5,16 +5,16 @@ from pathlib import Path
 import onnx
 
 from compress.errors import ToolError
+from compress.exporting.helpers import SIMPLIFIER, helper
 from compress.exporting.onnx_graph import OPSET, to_onnx
 from compress.formats.exported import ExportedModel
 from compress.model.graph import INPUT
 from compress.model.model import Model
-from compress.support.child import Child
 
 
 def write_onnx(model: Model, path: Path) -> ExportedModel:
     onnx.save(to_onnx(model.graph, model.spec), path)
-    with Child("onnxsim") as child:
+    with helper(SIMPLIFIER) as child:
         child.call("compress.exporting.onnx_file:simplify_in_place", path)
     return ExportedModel("onnx", path, model.spec, INPUT, model.graph.outputs)
 

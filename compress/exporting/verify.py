@@ -9,12 +9,12 @@ import numpy as np
 
 from compress.data.synthetic import sample_frame
 from compress.errors import CompressError, ToolError
+from compress.exporting.helpers import CHECKER, helper
 from compress.formats.exported import ExportedModel
 from compress.model.difference import relative_error
 from compress.model.graph import Array, Graph
 from compress.model.model import Model
 from compress.runtimes import default_threads, start_runtime
-from compress.support.child import Child
 from compress.tasks.preprocess import prepare
 
 Converter = Callable[[Model, Path], ExportedModel]
@@ -61,7 +61,7 @@ def run_exactly(exported: ExportedModel, pixels: Array) -> list[Array]:
 def _compare(model: Model, exported: ExportedModel) -> tuple[list[float], list[float]]:
     """Each output's error, and what it may be: the arithmetic's noise, plus the effect of rounding the weights."""
     pixels, _ = prepare(sample_frame(), model.spec)
-    with Child(f"the exported {exported.format.upper()} file") as child:
+    with helper(CHECKER) as child:
         expected = rounded = start_runtime(model, default_threads())(pixels)
         if exported.format == "ncnn":
             rounded = start_runtime(model.with_graph(_with_fp16_filters(model.graph)), default_threads())(pixels)

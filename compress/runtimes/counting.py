@@ -5,17 +5,12 @@ import math
 import numpy as np
 
 from compress.formats.exported import ExportedModel
+from compress.formats.ncnn_bin import FILTER_KEYS
 from compress.formats.ncnn_param import read_param
 from compress.loaders.options import AnyModel
 from compress.model.counting import Counts, count_model
 from compress.model.model import Model
 from compress.runtimes.ncnn_runtime import NcnnRuntime
-
-# NCNN's keys for (has a bias, number of weights).
-_NCNN_WEIGHT_KEYS = {
-    **dict.fromkeys(("Convolution", "ConvolutionDepthWise", "Deconvolution", "DeconvolutionDepthWise"), (5, 6)),
-    "InnerProduct": (1, 2),
-}
 
 
 def count(model: AnyModel) -> Counts:
@@ -27,14 +22,14 @@ def count(model: AnyModel) -> Counts:
 
 def _count_ncnn(model: ExportedModel) -> tuple[int, int]:
     layers = read_param(model.path)
-    weighted = [layer for layer in layers if layer.type in _NCNN_WEIGHT_KEYS]
+    weighted = [layer for layer in layers if layer.type in FILTER_KEYS]
     # A transposed convolution applies its weights at each input position, the others at each output position.
     blobs = [(layer.inputs if layer.type.startswith("Deconv") else layer.outputs)[0] for layer in weighted]
     values = NcnnRuntime(model, 1).extract(np.zeros((3, *model.spec.input_size), np.float32), blobs)
     params = sum(2 * layer.integer(0) for layer in layers if layer.type == "BatchNorm")
     multiply_adds = 0
     for layer, value in zip(weighted, values, strict=True):
-        bias_key, weights_key = _NCNN_WEIGHT_KEYS[layer.type]
+        bias_key, weights_key = FILTER_KEYS[layer.type]
         params += layer.integer(weights_key) + layer.integer(0) * layer.integer(bias_key)
         positions = value.shape[:-1] if layer.type == "InnerProduct" else value.shape[1:]
         multiply_adds += layer.integer(weights_key) * math.prod(positions)

@@ -9,7 +9,7 @@ import pytest
 import compress
 from compress.errors import ToolError
 from compress.example import DETECTOR
-from compress.exporting import folder, onnx_file
+from compress.exporting import folder, helpers
 from compress.exporting.onnx_graph import OPSET
 from compress.exporting.verify import relative_error
 from compress.formats.ncnn_param import read_param
@@ -78,7 +78,7 @@ def test_a_crash_of_onnxsim_is_reported_and_the_earlier_files_survive(tmp_path, 
         def call(self, *_):
             return super().call("os:abort")
 
-    monkeypatch.setattr(onnx_file, "Child", Crashing)
+    monkeypatch.setattr(helpers, "Child", Crashing)
     with pytest.raises(ToolError, match="onnxsim crashed"):
         compress.export(DETECTOR, tmp_path / "out", imgsz=64)
     assert {name: (tmp_path / "out" / name).read_bytes() for name in before} == before

@@ -1,0 +1,1 @@
+"""Rewriting an exported NCNN model as INT8. Nothing here imports torch."""
