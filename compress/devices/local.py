@@ -15,8 +15,7 @@ from compress.data.synthetic import sample_frame
 from compress.devices.measurement import Measurement
 from compress.devices.stopwatch import Turn
 from compress.loaders.options import AnyModel
-from compress.model.model import Model
-from compress.runtimes import Runtime, default_threads, runtime_name, start_runtime
+from compress.runtimes import Runtime, default_threads, runtime_libraries, runtime_name, start_runtime
 from compress.support.child import Child
 from compress.support.cores import choose_cores
 from compress.support.progress import progress
@@ -63,7 +62,7 @@ class LocalDevice:
         with ExitStack() as stack:
             # Started together, so that the interpreters come up side by side.
             children = [
-                stack.enter_context(Child(runtime_name(model), allow_torch=isinstance(model, Model)))
+                stack.enter_context(Child(runtime_name(model), allow_torch="torch" in runtime_libraries(model)))
                 for model in models
             ]
             for child, model in zip(children, models, strict=True):

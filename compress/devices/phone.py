@@ -6,6 +6,7 @@ import statistics
 import time
 from collections.abc import Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,7 @@ from compress.devices.cores import CORE_KINDS, choose_cores
 from compress.devices.measurement import Measurement
 from compress.devices.phone_facts import is_throttling, read_identity, read_state
 from compress.devices.phone_folder import place_files
+from compress.devices.phone_networks import runner_spec, whole_measurement
 from compress.devices.phone_process import PhoneProcess, reply_outputs
 from compress.devices.runner.executable import PROTOCOL, build_runner, target_for, target_of
 from compress.devices.runner.targets import LAYERS
@@ -31,6 +33,7 @@ from compress.model.difference import relative_error
 from compress.model.graph import Array
 from compress.runtimes import Runtime
 from compress.runtimes.ncnn_runtime import NcnnRuntime, require_ncnn
+from compress.runtimes.networks import join_runtimes, networks_of
 from compress.support.progress import progress, say
 from compress.tasks.preprocess import prepare
 
@@ -90,6 +93,9 @@ class Phone:
         }
 
     def start_runtime(self, model: AnyModel) -> Runtime:
+        return join_runtimes(model, self._start_network)
+
+    def _start_network(self, model: AnyModel) -> Runtime:
         exported = self._runnable(model)
         process, _ = self.load(exported)
 
@@ -103,7 +109,14 @@ class Phone:
         self, models: Sequence[AnyModel], seconds: float = 1.0, pictures: Sequence[Path] = ()
     ) -> list[Measurement]:
         """Time each model for about `seconds`, and check its outputs on `pictures`, or on a made-up frame."""
-        exported, frame = [self._runnable(model) for model in models], sample_frame()
+        networks = [self._runnable(network) for model in models for network in networks_of(model)]
+        measurements = iter(self._measure_networks(networks, seconds, pictures))
+        return [whole_measurement(model, measurements) for model in models]
+
+    def _measure_networks(
+        self, exported: Sequence[ExportedModel], seconds: float, pictures: Sequence[Path]
+    ) -> list[Measurement]:
+        frame = sample_frame()
         with ExitStack() as stack:
             processes, load_times, errors = [], [], []
             for model in exported:
@@ -190,7 +203,7 @@ class Phone:
                 f"{model.path}: the phone's runner is built without {', '.join(missing)}; "
                 "give a build that has every layer with --runner"
             )
-        return model
+        return replace(model, spec=runner_spec(model.spec))
 
 
 def configure(process: PhoneProcess, model: ExportedModel) -> None:

@@ -13,7 +13,7 @@ import psutil
 from compress.formats.manifest import DEFAULT_CONFIDENCE
 from compress.loaders.options import AnyModel
 from compress.model.graph import Array
-from compress.runtimes import runtime_name, start_runtime
+from compress.runtimes import runtime_libraries, start_runtime
 from compress.support.cores import pin_to
 
 _WARM_UP_RUNS = 2
@@ -32,7 +32,8 @@ class Turn:
 class Stopwatch:
     def __init__(self, model: AnyModel, threads: int, pixels: Array, cores: list[int]) -> None:
         pin_to(cores)
-        import_module(runtime_name(model))  # importing is no part of loading
+        for library in runtime_libraries(model):
+            import_module(library)  # importing is no part of loading
         started = time.perf_counter()
         self._runtime = start_runtime(model, threads)
         self._load_ms = (time.perf_counter() - started) * 1e3

@@ -140,6 +140,7 @@ _WRITERS: dict[str, Callable[..., str]] = {
     "reshape": lambda emit, _, x, shape: emit("Reshape", x, shape),
     "reshape_like": lambda emit, _, x, template: emit("Reshape", x, emit("Shape", template)),
     "transpose": lambda emit, _, x, order: emit("Transpose", x, perm=order),
+    "l2_normalise": lambda emit, _, x: emit("Div", x, emit("Max", emit("ReduceL2", x, axes=[1], keepdims=1), 1e-12)),
     "mean": lambda emit, _, x, axis: emit("ReduceMean", x, axes=[axis], keepdims=1),
     "max": lambda emit, _, x, axis: emit("ReduceMax", x, axes=[axis], keepdims=1),
 }

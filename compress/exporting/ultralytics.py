@@ -31,6 +31,8 @@ FOLDER_SUFFIX = "_ncnn_model"  # how Ultralytics tells the format
 def check_fits_ultralytics(spec: Spec, source: object) -> None:
     if spec.task != "detect":
         raise InputError(f"{source}: --layout ultralytics is for detectors whose boxes compress can decode")
+    if not isinstance(spec.head, AnchorHead | DistanceHead):
+        raise InputError(f"{source}: --layout ultralytics is for YOLOs, not for SSD or a two-stage detector")
     if spec.preprocessing != Preprocessing():
         raise InputError(
             f"{source}: takes {spec.preprocessing.summary()}, "

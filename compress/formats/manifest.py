@@ -23,12 +23,13 @@ class GraphEntry(Record):
     name: str
     ncnn: NetworkFiles
     onnx: NetworkFiles
+    input_shape: tuple[int, ...]
     output_shapes: tuple[tuple[int, ...], ...]  # at the spec's input size, without the batch
     fp32_layers: tuple[str, ...] = ()  # NCNN layers that would overflow in FP16; the .param already says so
 
 
 class Postprocessing(Record):
-    """A box takes its best class; suppression is within a class."""
+    """Suppression is within a class. A YOLO's box takes its best class; SSD's and R-CNN's take every confident one."""
 
     confidence: float = DEFAULT_CONFIDENCE
     nms_iou: float = NMS_IOU

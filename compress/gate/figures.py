@@ -5,11 +5,13 @@ from collections.abc import Sequence
 
 from compress.data.dataset import Boxes, Dataset, Sample
 from compress.devices import Device
+from compress.errors import InputError
 from compress.gate.baseline import Figures, Scores
 from compress.loaders.options import AnyModel
 from compress.runtimes import runtime_name
 from compress.runtimes.counting import count
 from compress.runtimes.evaluation import Predictor, score_against_labels
+from compress.runtimes.networks import networks_of
 from compress.support.files import file_digest
 from compress.tasks.fitting import fit_labels
 
@@ -17,6 +19,8 @@ _DECIMALS = 6
 
 
 def measure_figures(model: AnyModel, label: str, dataset: Dataset | None, device: Device) -> Figures:
+    if len(networks_of(model)) > 1:
+        raise InputError(f"{label}: check takes a model of one network, not an ensemble or a two-stage detector")
     counts = count(model)
     figures = {
         "runtime": runtime_name(model),

@@ -8,12 +8,14 @@ from pathlib import Path
 from typing import Any
 
 from compress.errors import InputError
-from compress.formats.exported import MODEL_FILE, PARAM_FILE, ExportedModel
+from compress.formats.ensemble import Ensemble, read_ensemble
+from compress.formats.exported import MODEL_FILE, PARAM_FILE, ExportedModel, part_file
+from compress.loaders.ensembles import ensemble_file, open_ensemble
 from compress.loaders.limits import check_files
 from compress.loaders.ncnn_files import open_ncnn
 from compress.loaders.options import AnyModel, LoadOptions, ModelSource, is_module
 from compress.model.graph import GraphError
-from compress.model.model import Model
+from compress.model.model import MAIN, Model
 
 # Two letters at least, since C:name is a path on Windows.
 _FACTORY = re.compile(r"[^\W\d][\w.]+:[^\W\d][\w.]*")
@@ -21,11 +23,16 @@ _FACTORY = re.compile(r"[^\W\d][\w.]+:[^\W\d][\w.]*")
 
 def open_model(source: ModelSource, options: LoadOptions, data_classes: Sequence[str] = ()) -> AnyModel:
     """For running and measuring: an exported file stays what it is, and torch is not imported for it."""
+    if path := ensemble_file(source):
+        return open_ensemble(path, lambda member: open_model(member, options, data_classes))
     return _finished(_read(source, options, data_classes), options, data_classes, model_label(source))
 
 
 def load_model(source: ModelSource, options: LoadOptions, data_classes: Sequence[str] = ()) -> Model:
     """For changing and exporting."""
+    if path := ensemble_file(source):
+        read_ensemble(path)  # any other YAML is refused as what it is
+        raise InputError(f"{path}: is an ensemble, and this takes one model; give one of its members")
     if isinstance(source, str | Path) and (Path(source) / MODEL_FILE).is_file():
         source = Path(source) / MODEL_FILE
     model = _read(source.path if isinstance(source, ExportedModel) else source, options, data_classes, editable=True)
@@ -37,7 +44,7 @@ def load_model(source: ModelSource, options: LoadOptions, data_classes: Sequence
 
 
 def model_label(source: object) -> str:
-    if isinstance(source, ExportedModel):
+    if isinstance(source, ExportedModel | Ensemble):
         return str(source.path)
     if is_module(source):
         return type(source).__name__
@@ -88,9 +95,10 @@ def _read(source: Any, options: LoadOptions, data_classes: Sequence[str], editab
 
 def _read_path(path: Path, options: LoadOptions, editable: bool) -> AnyModel:
     if path.is_dir():
-        if not (path / PARAM_FILE).is_file():
+        found = [path / name for name in (PARAM_FILE, part_file(PARAM_FILE, MAIN)) if (path / name).is_file()]
+        if not found:
             raise InputError(f"{path}: is a folder without {PARAM_FILE}")
-        path = path / PARAM_FILE
+        path = found[0]
     if not path.is_file():
         raise InputError(f"{path}: no such file")
     suffix = path.suffix.lower()
@@ -117,4 +125,4 @@ def _read_path(path: Path, options: LoadOptions, editable: bool) -> AnyModel:
         return load_yolo(path, options.size)
     if suffix == ".ckpt":
         raise InputError(f"{path}: holds weights without a network; name it, as in: timm:resnet18 --weights {path}")
-    raise InputError(f"{path}: is not a model; expected .pt, .safetensors, .onnx, .param or an output folder")
+    raise InputError(f"{path}: is not a model; expected .pt, .safetensors, .onnx, .param, .yaml or an output folder")

@@ -10,7 +10,7 @@ import onnx
 
 from compress.data.classes import placeholder_names
 from compress.errors import InputError
-from compress.formats.exported import ONNX_SPEC_KEY
+from compress.formats.exported import ONNX_SPEC_KEY, second_stage_path
 from compress.loaders.onnx_heads import Reading, read_head
 from compress.loaders.onnx_proto import output_names, picture_input, probe, read_onnx
 from compress.loaders.onnx_session import OnnxFile
@@ -20,6 +20,7 @@ from compress.model.spec import (
     AnchorHead,
     DistanceHead,
     Preprocessing,
+    ProposalHead,
     RawHead,
     Size,
     Spec,
@@ -45,7 +46,11 @@ def open_onnx(path: Path, options: LoadOptions) -> OnnxFile:
     described = describe(proto, options, path)
     picture, fixed = picture_input(proto, path)
     altered = described.outputs != output_names(proto) or fixed not in (None, described.spec.input_size)
-    return OnnxFile("onnx", path, described.spec, picture.name, described.outputs, weight_files, altered)
+    staged = isinstance(described.spec.head, ProposalHead)
+    second = open_onnx(second_stage_path(path, path.suffix), LoadOptions()) if staged else None
+    return OnnxFile(
+        "onnx", path, described.spec, picture.name, described.outputs, weight_files, altered, second_stage=second
+    )
 
 
 def describe(

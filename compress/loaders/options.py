@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias, Union
 
 from compress.errors import InputError
+from compress.formats.ensemble import Ensemble
 from compress.formats.exported import ExportedModel
 from compress.model.model import Model
 from compress.model.spec import Preprocessing, Size, parse_size
@@ -17,7 +18,7 @@ from compress.support.documents import validate
 if TYPE_CHECKING:
     from torch import nn
 
-AnyModel = Model | ExportedModel
+AnyModel = Model | ExportedModel | Ensemble
 ModelSource: TypeAlias = Union[str, Path, AnyModel, "nn.Module"]
 Numbers = str | float | Sequence[float]
 
@@ -81,5 +82,11 @@ def as_sources(models: Any) -> list[ModelSource]:
 def source_paths(source: ModelSource, options: LoadOptions) -> list[Path]:
     """The user's files behind a model, which no command may write over."""
     named = [Path(name) for name in (source, options.weights, options.class_names) if isinstance(name, str | Path)]
-    files = source.files if isinstance(source, ExportedModel) else ()
+    files = _opened_files(source)
     return [*files, *(path for path in named if os.path.exists(path))]  # noqa: PTH110 (names may be too long for Path)
+
+
+def _opened_files(model: object) -> list[Path]:
+    if isinstance(model, Ensemble):
+        return [model.path, *(path for member in model.members for path in _opened_files(member))]
+    return [*model.files, *_opened_files(model.second_stage)] if isinstance(model, ExportedModel) else []

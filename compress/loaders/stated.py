@@ -9,7 +9,7 @@ from compress.data.imagenet import imagenet_names
 from compress.errors import InputError
 from compress.loaders.options import AnyModel, LoadOptions
 from compress.model.model import Model
-from compress.model.spec import RawHead, Spec
+from compress.model.spec import Spec
 from compress.model.subsetting import keep_classes
 from compress.support.files import read_text
 
@@ -17,7 +17,7 @@ from compress.support.files import read_text
 def stated_spec(spec: Spec, options: LoadOptions, data_classes: Sequence[str], label: str) -> Spec:
     spec = spec.model_copy(update={"preprocessing": options.preprocessing(spec.preprocessing)})
     if options.raw_outputs:
-        spec = spec.model_copy(update={"head": RawHead(), "classes": ()})
+        spec = spec.undecoded()
     classes = spec.classes
     if options.classes not in (None, len(classes)):
         raise InputError(f"{label}: has {len(classes)} classes, but --classes says {options.classes}")

@@ -1,12 +1,13 @@
 """Parameters and FLOPs as the papers count them: fused, two FLOPs for each multiply-add of a weighted layer."""
 
 import math
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import astuple, dataclass
 
 from compress.model.fusing import fuse
 from compress.model.graph import Node
 from compress.model.model import Model
+from compress.model.stages import split_stages
 
 
 @dataclass(frozen=True)
@@ -14,6 +15,10 @@ class Counts:
     params: int
     gflops: float
     size_mb: float
+
+
+def total_counts(counts: Iterable[Counts]) -> Counts:
+    return Counts(*map(sum, zip(*map(astuple, counts), strict=True)))
 
 
 def multiply_adds(node: Node, shapes: Mapping[str, tuple[int, ...]]) -> int:
@@ -28,6 +33,10 @@ def multiply_adds(node: Node, shapes: Mapping[str, tuple[int, ...]]) -> int:
 
 def count_model(model: Model) -> Counts:
     """The size is that of the weights as NCNN stores them: filters in FP16, the rest in FP32."""
+    return total_counts(map(_count_graph, split_stages(model).values()))
+
+
+def _count_graph(model: Model) -> Counts:
     from compress.model.network import infer_shapes  # exported files are counted without torch
 
     graph = fuse(model).graph

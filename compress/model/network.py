@@ -53,6 +53,7 @@ _FUNCTIONS: dict[str, Callable[..., Tensor]] = {
     "channel_shuffle": lambda x, groups: x.unflatten(1, (groups, -1)).transpose(1, 2).flatten(1, 2),
     "matmul": torch.matmul,
     "softmax": lambda x, axis: x.softmax(axis),
+    "l2_normalise": F.normalize,
     "mean": lambda x, axis: x.mean(axis, keepdim=True),
     "max": lambda x, axis: x.amax(axis, keepdim=True),
 }

@@ -61,6 +61,7 @@ OPS: dict[str, Op] = {
     "channel_shuffle": Op(Channels.FROZEN, attrs=("groups",)),
     "matmul": Op(Channels.FROZEN, inputs=2),
     "softmax": Op(Channels.FROZEN, attrs=("axis",)),
+    "l2_normalise": Op(Channels.FROZEN),  # over the channels, at each position
     "mean": Op(Channels.FROZEN, attrs=("axis",)),  # keeps the axis, with length 1
     "max": Op(Channels.FROZEN, attrs=("axis",)),
 }

@@ -11,6 +11,8 @@ from compress.support.documents import Record
 MAX_INPUT_SIDE = 4096
 Size = tuple[int, int]
 Side = Annotated[int, Field(ge=1, le=MAX_INPUT_SIDE)]
+BoxSides = Annotated[tuple[tuple[PositiveFloat, PositiveFloat], ...], Field(min_length=1)]  # widths and heights
+REGION_PLANES = 3  # every network here takes three channels, so pooled regions come cut in three
 
 
 class Preprocessing(Record):
@@ -68,6 +70,56 @@ class DistanceHead(Record):
     bins: PositiveInt
 
 
+class DefaultBoxHead(Record):
+    """SSD's head: for each level, a map of offsets from its default boxes, then a map of logits, background first."""
+
+    kind: Literal["default_boxes"] = "default_boxes"
+    steps: tuple[tuple[PositiveFloat, PositiveFloat], ...]  # input pixels from cell to cell, across and down
+    boxes: tuple[BoxSides, ...]  # in input pixels, by level
+
+    @model_validator(mode="after")
+    def _boxes_for_each_level(self) -> Self:
+        if not self.steps or len(self.boxes) != len(self.steps):
+            raise ValueError("needs one list of boxes for each step")
+        return self
+
+
+class ProposalHead(Record):
+    """Faster R-CNN's: the main graph gives maps of objectness, of offsets from the anchors, and of features.
+
+    A second graph takes the features pooled under each proposal, and gives logits and offsets, background first.
+    """
+
+    kind: Literal["proposals"] = "proposals"
+    stride: PositiveInt
+    anchors: BoxSides  # in input pixels
+    channels: PositiveInt  # of the features
+    pooled: PositiveInt = 7  # the side of a pooled region
+    candidates: PositiveInt = 1000  # the best anchors, which go into suppression
+    nms_iou: Annotated[float, Field(gt=0, le=1)] = 0.7
+    proposals: Annotated[int, Field(gt=0, multiple_of=REGION_PLANES)] = 300
+
+    @model_validator(mode="after")
+    def _regions_fit_an_input(self) -> Self:
+        if self.pooled * max(self.channels, self.proposals // REGION_PLANES) > MAX_INPUT_SIDE:
+            raise ValueError("has too many channels or proposals")
+        return self
+
+
+class Member(Record):
+    spec: "Spec"
+    weight: PositiveFloat
+    class_ids: tuple[int, ...]  # the ensemble's id for each of the member's classes
+
+
+class EnsembleHead(Record):
+    """The outputs of several detectors, one after another. Made from an ensemble's YAML, and never stored."""
+
+    kind: Literal["ensemble"] = "ensemble"
+    members: tuple[Member, ...]
+    iou: float
+
+
 class LogitsHead(Record):
     """One output with a logit for each class."""
 
@@ -80,7 +132,10 @@ class RawHead(Record):
     kind: Literal["raw"] = "raw"
 
 
-Head = Annotated[AnchorHead | DistanceHead | LogitsHead | RawHead, Field(discriminator="kind")]
+Head = Annotated[
+    AnchorHead | DistanceHead | DefaultBoxHead | ProposalHead | EnsembleHead | LogitsHead | RawHead,
+    Field(discriminator="kind"),
+]
 TaskName = Literal["detect", "classify", "raw"]
 
 
@@ -98,6 +153,9 @@ class Spec(Record):
             return "raw"
         return "classify" if isinstance(self.head, LogitsHead) else "detect"
 
+    def undecoded(self) -> "Spec":
+        return self.model_copy(update={"head": RawHead(), "classes": ()})
+
     def resized(self, size: Size | None, source: object) -> "Spec":
         if size is None or size == self.input_size:
             return self
@@ -111,6 +169,10 @@ class Spec(Record):
                 f"try --imgsz {format_size((height, width))} instead of {format_size(size)}"
             )
         return self.model_copy(update={"input_size": size})
+
+
+Member.model_rebuild()
+EnsembleHead.model_rebuild()
 
 
 def parse_size(size: int | str | Size) -> Size:

@@ -8,13 +8,17 @@ import numpy as np
 from compress.model.graph import Array, Graph, GraphError, Node
 from compress.model.model import Model
 from compress.model.ops import OPS, Channels
-from compress.model.spec import AnchorHead, DistanceHead
+from compress.model.spec import AnchorHead, DefaultBoxHead, DistanceHead, ProposalHead
 
 
 def keep_classes(model: Model, class_ids: Sequence[int]) -> Model:
     """The model with these classes, in this order. Their scores do not change."""
     graph, head, ids = model.graph, model.spec.head, np.array(class_ids)
     count = len(model.spec.classes)
+    if isinstance(head, DefaultBoxHead | ProposalHead):
+        if list(class_ids) == list(range(count)):
+            return model
+        raise GraphError("its classes share a softmax with the background, so --keep-classes would change its scores")
     changes: dict[str, Node] = {}
     for index, output in enumerate(graph.outputs):
         if isinstance(head, AnchorHead):

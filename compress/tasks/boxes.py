@@ -68,7 +68,9 @@ def _distance_level(distances: Array, classes: Array, stride: int, floor: float)
     return corners, sigmoid(best[row, column]), classes[:, row, column].argmax(0)
 
 
-def suppress(corners: Array, scores: Array, class_ids: Array) -> Array:
+def suppress(
+    corners: Array, scores: Array, class_ids: Array, iou: float = NMS_IOU, most: int = MAX_DETECTIONS
+) -> Array:
     """Greedy non-maximum suppression within each class: the indices kept, best first."""
     order = np.argsort(-scores, kind="stable")
     edges = np.ascontiguousarray(corners.T)
@@ -77,21 +79,21 @@ def suppress(corners: Array, scores: Array, class_ids: Array) -> Array:
     for start in range(0, len(order), _BLOCK):
         block = order[start : start + _BLOCK]
         if kept:
-            block = block[~_clashes(edges, class_ids, np.array(kept), block).any(0)]
+            block = block[~_clashes(edges, class_ids, np.array(kept), block, iou).any(0)]
         suppressed = np.zeros(len(block), bool)
-        for position, clashes in enumerate(_clashes(edges, class_ids, block, block)):
+        for position, clashes in enumerate(_clashes(edges, class_ids, block, block, iou)):
             if not suppressed[position]:
                 kept.append(block[position])
                 suppressed |= clashes
-        if len(kept) >= MAX_DETECTIONS:
+        if len(kept) >= most:
             break
-    return np.array(kept[:MAX_DETECTIONS], np.intp)
+    return np.array(kept[:most], np.intp)
 
 
-def _clashes(edges: Array, class_ids: Array, rows: Array, columns: Array) -> Array:
+def _clashes(edges: Array, class_ids: Array, rows: Array, columns: Array, iou: float) -> Array:
     """For each pair, whether the boxes are of one class and overlap by more than NMS allows."""
     (x1, y1, x2, y2), (left, top, right, bottom) = edges.take(rows, 1)[..., None], edges.take(columns, 1)
     width = np.maximum(np.minimum(x2, right) - np.maximum(x1, left), 0)
     overlap = width * np.maximum(np.minimum(y2, bottom) - np.maximum(y1, top), 0)
     union = (x2 - x1) * (y2 - y1) + (right - left) * (bottom - top) - overlap
-    return (overlap > NMS_IOU * union) & (class_ids[rows, None] == class_ids[columns])
+    return (overlap > iou * union) & (class_ids[rows, None] == class_ids[columns])

@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image
 
 from compress.model.graph import Array
-from compress.model.spec import Preprocessing, Size, Spec
+from compress.model.spec import EnsembleHead, Preprocessing, Size, Spec
 
 _PILLOW_FILTERS = {
     "bilinear_antialiased": Image.Resampling.BILINEAR,
@@ -50,8 +50,10 @@ def place(picture: Size, spec: Spec) -> Placement:
 
 
 def prepare(image: Image.Image, spec: Spec) -> tuple[Array, Placement]:
-    """The network's input for one RGB picture, channels first."""
+    """The network's input for one RGB picture, channels first. An ensemble's is its members', flat and end to end."""
     placement = place((image.height, image.width), spec)
+    if isinstance(spec.head, EnsembleHead):
+        return np.concatenate([prepare(image, member.spec)[0].ravel() for member in spec.head.members]), placement
     pixels = _resize(image, placement.resized, spec.preprocessing)
     height, width = spec.input_size
     canvas = np.full((3, height, width), spec.preprocessing.pad_value, np.float32)

@@ -70,6 +70,7 @@ def layers(b):
         b.filter(b.add("pad", x, sides=(0, 1, 0, 1), value=0.0), 16, 16, 3, stride=2),
         b.add("slice", x, axis=1, start=4, stop=12),
         b.add("softmax", x, axis=1),
+        b.add("l2_normalise", x),
         b.add("softmax", b.add("linear", vector, weights={"weight": b.random(5, 16), "bias": b.random(5)}), axis=1),
     ]
 
