@@ -1,9 +1,10 @@
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+from compress.api.reports import check_destinations
 from compress.data import open_dataset
 from compress.data.dataset import Dataset
 from compress.devices import LOCAL, Device, open_device
@@ -14,10 +15,10 @@ from compress.gate.figures import measure_figures
 from compress.gate.findings import FAILURES, Finding, against_baseline, against_budgets, against_old_figures, values
 from compress.gate.limits import Limits, Settings
 from compress.gate.machine import describe_machine
-from compress.gate.outputs import check_report_paths
 from compress.loaders import model_label, open_model
 from compress.loaders.options import AnyModel, LoadOptions, ModelSource, source_paths
-from compress.report.gate import gate_junit, gate_markdown, metric_name
+from compress.report.gate import gate_junit, gate_markdown, gate_table, metric_name
+from compress.report.table import write_csv
 from compress.runtimes import runtime_name
 from compress.support.files import write_text
 from compress.support.progress import say
@@ -37,6 +38,8 @@ def check(
     strict: bool = False,
     markdown: str | Path | None = None,
     junit: str | Path | None = None,
+    html: str | Path | None = None,
+    csv: str | Path | None = None,
     device: str = LOCAL,
     threads: int | None = None,
     precision: str | None = None,
@@ -58,9 +61,8 @@ def check(
     models = [open_model(source, settings, dataset.classes if dataset else ()) for source in sources]
     _check_models(models, sources, limits)
     new, old = models[0], None if against is None else models[1]
-    renderers = [(Path(to), render) for to, render in ((markdown, gate_markdown), (junit, gate_junit)) if to]
     inputs = [file for source in (*sources, *models) for file in source_paths(source, settings)]
-    check_report_paths([to for to, _ in renderers], [*inputs, *(Path(file) for file in (path, data) if file)])
+    check_destinations([*inputs, *(Path(file) for file in (path, data) if file)], markdown, junit, html=html, csv=csv)
 
     with_threads = partial(open_device, device, precision=precision, runner=runner)
     machine = with_threads(threads)
@@ -94,9 +96,18 @@ def check(
         if result["passed"]:
             write_baseline(path, Baseline(model=figures, timing=timing))
         result["verdict"] = f"Recorded {path}." if result["passed"] else f"{result['verdict']} {path} was not written."
-    for to, render in renderers:
-        write_text(to.resolve(), render(result))
+    for to, render in ((markdown, gate_markdown), (junit, gate_junit), (html, _page)):
+        if to:
+            write_text(Path(to).resolve(), render(result))
+    if csv:
+        write_csv(Path(csv).resolve(), gate_table(result))
     return result
+
+
+def _page(result: Mapping[str, Any]) -> str:
+    from compress.report.html import check_page  # which takes a plain check too long to import
+
+    return check_page(result)
 
 
 def _check_usage(baseline: Path | None, update: bool, has_old_model: bool, has_data: bool, limits: Limits) -> None:

@@ -3,23 +3,19 @@ from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
-import numpy as np
+from PIL import Image
 
 from compress.data import open_pictures
 from compress.data.dataset import Sample, Skipped
 from compress.errors import InputError
 from compress.formats.manifest import DEFAULT_CONFIDENCE
-from compress.loaders import open_model
+from compress.loaders import model_label, open_model
 from compress.loaders.options import LoadOptions, ModelSource
-from compress.model.graph import Array
-from compress.report.pictures import draw_predictions
+from compress.report.pictures import describe_prediction, draw_predictions
 from compress.runtimes import default_threads, start_runtime
 from compress.runtimes.evaluation import Predictor, readable_images
 from compress.support.files import atomic_path, output_folder
 from compress.support.progress import say
-from compress.tasks.boxes import Detections
-
-_CLASSES_SHOWN = 5
 
 
 def predict(
@@ -28,36 +24,42 @@ def predict(
     *,
     conf: float = DEFAULT_CONFIDENCE,
     output: str | Path | None = None,
+    heatmap: bool = False,
     threads: int | None = None,
     **options: Any,
 ) -> list[dict[str, Any]]:
     """Detections above `conf`, or the five best classes, for pictures and folders. `output` gets them drawn.
 
+    With `heatmap`, it also gets each picture's probability heat map.
     Where the head is unknown, each output's shape and range instead.
     """
     if not 0 <= conf <= 1:
         raise InputError(f"--conf {conf}: must be between 0 and 1")
+    if heatmap and not output:
+        raise InputError("--heatmap draws pictures, so it needs an output folder and no --no-pictures")
     paths = [Path(images)] if isinstance(images, str | Path) else list(map(Path, images))
     samples = [sample for path in paths for sample in _samples(path)]
     opened = open_model(model, LoadOptions(**options))
     if opened.spec.task == "raw":
+        if heatmap:
+            raise InputError(f"{model_label(model)}: its outputs are not boxes or classes, so it has no heat map")
         output = None  # there is nothing to draw
     predictor = Predictor(start_runtime(opened, threads or default_threads()), opened.spec)
     key = {"detect": "detections", "classify": "classes", "raw": "outputs"}[opened.spec.task]
     results: list[dict[str, Any]] = []
-    skipped, names_taken = Skipped(), set()
+    skipped, names_taken = Skipped(), set[str]()
     with output_folder(Path(output), paths) if output else nullcontext():
         for sample, image in readable_images(samples, skipped, "Predicting"):
-            found = _describe(predictor(image, conf), opened.spec.classes)
+            found = describe_prediction(predictor(image, conf), opened.spec.classes)
             results.append({"image": str(sample.path), key: found})
             if output:
-                name = sample.path.stem
-                while name.casefold() in names_taken:
-                    name = f"{name}-{len(results)}"
-                names_taken.add(name.casefold())
-                results[-1]["picture"] = str(Path(output) / f"{name}.jpg")
-                with atomic_path(Path(results[-1]["picture"])) as partial:
-                    draw_predictions(image, found).save(partial, "JPEG", quality=90)
+                name = _free_name(sample.path.stem, len(results), names_taken)
+                results[-1]["picture"] = _save(draw_predictions(image, found), Path(output), name)
+                if heatmap:
+                    from compress.report.heatmap import draw_heatmap
+
+                    name = _free_name(f"{name}-heatmap", len(results), names_taken)
+                    results[-1]["heatmap"] = _save(draw_heatmap(image, predictor), Path(output), name)
     for line in skipped.lines():
         say(line)
     return results
@@ -69,23 +71,15 @@ def _samples(path: Path) -> tuple[Sample, ...]:
     return open_pictures(path).train if path.is_dir() else (Sample(path),)
 
 
-def _describe(prediction: Any, names: tuple[str, ...]) -> list[dict[str, Any]]:
-    def item(class_id: int, score: float) -> dict[str, Any]:
-        return {"score": float(score), "class_id": int(class_id), "class_name": names[class_id]}
-
-    if isinstance(prediction, Detections):
-        found = zip(prediction.corners.tolist(), prediction.class_ids, prediction.scores, strict=True)
-        return [{"box": box, **item(class_id, score)} for box, class_id, score in found]
-    if isinstance(prediction, list):
-        return list(map(_summary, prediction))
-    return [item(class_id, prediction[class_id]) for class_id in np.argsort(-prediction)[:_CLASSES_SHOWN]]
+def _free_name(name: str, number: int, taken: set[str]) -> str:
+    while name.casefold() in taken:
+        name = f"{name}-{number}"
+    taken.add(name.casefold())
+    return name
 
 
-def _summary(output: Array) -> dict[str, Any]:
-    finite = output[np.isfinite(output)].astype(np.float64)
-    summary = {"shape": list(output.shape), "not_finite": output.size - finite.size}
-    if not finite.size:
-        return summary
-    peak = np.unravel_index(np.where(np.isfinite(output), output, -np.inf).argmax(), output.shape)
-    values = {"min": float(finite.min()), "mean": float(finite.mean()), "max": float(finite.max())}
-    return {**summary, **values, "max_at": list(map(int, peak))}
+def _save(picture: Image.Image, folder: Path, name: str) -> str:
+    path = folder / f"{name}.jpg"
+    with atomic_path(path) as partial:
+        picture.save(partial, "JPEG", quality=90)
+    return str(path)

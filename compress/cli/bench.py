@@ -4,6 +4,7 @@ import click
 
 import compress
 from compress.cli.devices import phone_options
+from compress.cli.reports import csv_option, html_option
 from compress.cli.shared import json_option, model_options, show, threads_option
 
 
@@ -21,12 +22,23 @@ from compress.cli.shared import json_option, model_options, show, threads_option
 @click.option("--cores", type=click.Choice(["big", "little", "all"]), help="A phone's cores to use.  [default: big]")
 @phone_options
 @click.option("--profile", is_flag=True, help="Also time each layer of an NCNN model.")
+@html_option
+@csv_option
 @model_options
 @threads_option
 @json_option
-def command(as_json: bool, **arguments: Any) -> None:
+def command(as_json: bool, html: str | None, csv: str | None, **arguments: Any) -> None:
     """Measure size, FLOPs, latency, CPU and RAM."""
-    show(compress.bench(**arguments), as_json, _as_text)
+    from compress.api.reports import check_destinations, write_bench_reports
+    from compress.loaders.options import LoadOptions, source_paths
+
+    options = LoadOptions(weights=arguments["weights"], class_names=arguments["class_names"])
+    check_destinations(
+        [path for model in arguments["models"] for path in source_paths(model, options)], html=html, csv=csv
+    )
+    result = compress.bench(**arguments)
+    show(result, as_json, _as_text)
+    write_bench_reports(result, html=html, csv=csv)
 
 
 def _as_text(result: dict[str, Any]) -> str:

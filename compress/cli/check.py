@@ -4,6 +4,7 @@ import click
 
 import compress
 from compress.cli.devices import phone_options
+from compress.cli.reports import csv_option, html_option
 from compress.cli.shared import device_option, json_option, model_options, show, threads_option
 from compress.errors import TargetMissed
 
@@ -26,6 +27,8 @@ from compress.errors import TargetMissed
 @click.option("--strict", is_flag=True, help="Fail also when a timing is inconclusive.")
 @click.option("--markdown", metavar="FILE", help="Write the table for a pull request.")
 @click.option("--junit", metavar="FILE", help="Write JUnit XML.")
+@html_option
+@csv_option
 @device_option
 @phone_options
 @model_options

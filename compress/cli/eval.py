@@ -5,12 +5,15 @@ import click
 
 import compress
 from compress.cli.devices import phone_options
+from compress.cli.reports import csv_option
 from compress.cli.shared import device_option, json_option, model_options, show, threads_option
 
 
 @click.command("eval", epilog="Example: compress eval out --data data.yaml")
 @click.argument("model")
 @click.option("--data", required=True, metavar="D", help="Labelled data; its validation split is scored.")
+@click.option("--plots", metavar="DIR", help="Draw PR curves and AP by class, or top-1 by class, as PNG.")
+@csv_option
 @device_option
 @phone_options
 @model_options
@@ -28,4 +31,6 @@ def _as_text(result: dict[str, Any]) -> str:
     table, environment = accuracy_table(result), result["environment"]
     if environment["device"] != "local":
         table = replace(table, notes=[*table.notes, describe_environment(environment)])
+    if "plots" in result:
+        table = replace(table, notes=[*table.notes, f"Drew {' and '.join(result['plots'])}."])
     return table.text()

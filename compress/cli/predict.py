@@ -11,6 +11,7 @@ from compress.cli.shared import json_option, model_options, show, threads_option
 @click.argument("images", nargs=-1, required=True)
 @click.option("--conf", type=float, default=0.25, show_default=True, metavar="C", help="Least score of a box.")
 @click.option("-o", "--output", default="predictions", show_default=True, metavar="DIR", help="Where pictures go.")
+@click.option("--heatmap", is_flag=True, help="Also draw which regions make the prediction, as NAME-heatmap.jpg.")
 @click.option("--no-pictures", is_flag=True, help="Only print the results.")
 @model_options
 @threads_option
@@ -25,7 +26,8 @@ def _text(results: list[dict[str, Any]]) -> str:
 
     lines = []
     for result in results:
-        lines.append(result["image"] + (f" -> {result['picture']}" if "picture" in result else ""))
+        drawn = ", ".join(result[key] for key in ("picture", "heatmap") if key in result)
+        lines.append(result["image"] + (f" -> {drawn}" if drawn else ""))
         if "outputs" in result:
             lines += [f"  output {index}: {_output_text(output)}" for index, output in enumerate(result["outputs"])]
             continue
