@@ -47,6 +47,8 @@ def kept_classes(model: AnyModel, options: LoadOptions, data_classes: Sequence[s
         raise InputError("--keep-classes data: needs labelled data, given with --data; or list the classes")
     if len(ids) < 2 and model.spec.task == "classify":
         raise InputError("--keep-classes: a classifier needs at least two classes to choose between")
+    if ids == list(range(len(classes))):
+        return model
     if isinstance(model, Model):
         return keep_classes(model, ids)
     if len(ids) < len(classes):

@@ -16,8 +16,6 @@ def keep_classes(model: Model, class_ids: Sequence[int]) -> Model:
     graph, head, ids = model.graph, model.spec.head, np.array(class_ids)
     count = len(model.spec.classes)
     if isinstance(head, DefaultBoxHead | ProposalHead):
-        if list(class_ids) == list(range(count)):
-            return model
         raise GraphError("its classes share a softmax with the background, so --keep-classes would change its scores")
     changes: dict[str, Node] = {}
     for index, output in enumerate(graph.outputs):
