@@ -3,7 +3,9 @@ from typing import Any
 
 from compress.loaders import open_model
 from compress.loaders.options import LoadOptions, ModelSource
+from compress.model.model import Model
 from compress.runtimes.counting import count
+from compress.zoo.deployed import deployed
 
 
 def info(model: ModelSource, **options: Any) -> dict[str, Any]:
@@ -11,7 +13,7 @@ def info(model: ModelSource, **options: Any) -> dict[str, Any]:
     opened = open_model(model, LoadOptions(**options))
     spec = opened.spec
     return {
-        **asdict(count(opened)),
+        **asdict(count(deployed(opened) if isinstance(opened, Model) else opened)),
         "task": spec.task,
         "classes": list(spec.classes),
         "input": list(spec.input_size),

@@ -8,6 +8,7 @@ from compress.cli.shared import json_option, model_options, show
 
 @click.command("info", epilog="Example: compress info best.pt --imgsz 320")
 @click.argument("model")
+@click.option("--classes", type=click.IntRange(1), metavar="N", help="How many a zoo:NAME model gets.  [default: 80]")
 @model_options
 @json_option
 def command(as_json: bool, **arguments: Any) -> None:

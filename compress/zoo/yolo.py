@@ -15,15 +15,14 @@ _HEAD = AnchorHead(
     strides=(8, 16, 32),
     anchors=(((10, 13), (16, 30), (33, 23)), ((30, 61), (62, 45), (59, 119)), ((116, 90), (156, 198), (373, 326))),
 )
-_DEFAULT_SIZE = (640, 640)
+YOLO_SPEC = Spec(classes=(), input_size=(640, 640), size_multiple=max(_HEAD.strides), head=_HEAD)
 _OBJECTS_IN_A_PICTURE = 8
 
 Body = Callable[[Layers], Sequence[Map]]  # gives the maps at strides 8, 16 and 32
 
 
 def build_yolo(body: Body, classes: Sequence[str], size: Size | None, width: float, seed: int, source: str) -> Model:
-    spec = Spec(classes=tuple(classes), input_size=_DEFAULT_SIZE, size_multiple=max(_HEAD.strides), head=_HEAD)
-    spec = spec.resized(size, source)
+    spec = YOLO_SPEC.resized(size, source).model_copy(update={"classes": tuple(classes)})
     layers = Layers(width, np.random.default_rng(seed))
     features = body(layers)
     layers.section = "head"
