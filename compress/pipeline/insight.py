@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from compress.data.dataset import Boxes, Sample, Skipped
-from compress.data.images import read_image
+from compress.data.images import read_header, read_image
 from compress.data.reading import readable_images
 from compress.devices import Device
 from compress.devices.layer_times import profile_layers
@@ -20,7 +20,7 @@ from compress.errors import InputError
 from compress.formats.exported import ExportedModel
 from compress.formats.manifest import DEFAULT_CONFIDENCE
 from compress.model.difference import relative_error
-from compress.model.spec import Size, Spec
+from compress.model.spec import Spec
 from compress.pipeline.layer_pairs import pair_layers
 from compress.report.comparison import COMPRESSED, ORIGINAL, Difference, Insight
 from compress.report.pictures import THUMBNAIL_SIDE, describe_prediction, thumbnail
@@ -45,10 +45,14 @@ _LEAST_DIFFERENCE = 0.005
 @dataclass(frozen=True)
 class _Seen:
     sample: Sample
-    size: Size
     before: Any
     after: Any
     error: float = 0.0  # stands for raw outputs, which are too large to keep
+
+    @classmethod
+    def of(cls, sample: Sample, before: Any, after: Any) -> "_Seen":
+        is_raw = isinstance(before, list)
+        return cls(sample, None, None, relative_error(after, before)) if is_raw else cls(sample, before, after)
 
 
 def gather_insight(
@@ -58,13 +62,18 @@ def gather_insight(
     class_ids: Sequence[int],
     skipped: Skipped,
     device: Device,
+    predictions: Sequence[tuple[Sample, Any, Any]] = (),
 ) -> Insight:
-    """Layers are timed on `device`; pictures run on this machine. Without labels, the original's predictions serve."""
+    """Layers are timed on `device`; pictures run on this machine. Without labels, the original's predictions serve.
+
+    A caller that has scored both models can give each sample with its two predictions, so that none is left out.
+    """
     before_ms, after_ms = (
         {layer["name"]: layer["ms"] for layer in profile_layers(device, model, _PROFILE_SECONDS)}
         for model in (original, result)
     )
-    spec, seen = original.spec, list(_run_both(original, result, samples, skipped, device.threads))
+    spec, both = original.spec, predictions or _run_both(original, result, samples, skipped, device.threads)
+    seen = [_Seen.of(*each) for each in both]
     confidence = _confidence([each.before for each in seen])
     return Insight(
         task=spec.task,
@@ -79,18 +88,14 @@ def gather_insight(
 
 def _run_both(
     original: ExportedModel, result: ExportedModel, samples: Sequence[Sample], skipped: Skipped, threads: int
-) -> Iterator[_Seen]:
+) -> Iterator[tuple[Sample, Any, Any]]:
     predictors = [Predictor(start_runtime(model, threads), model.spec) for model in (original, result)]
     # Shuffled, so that those reached in time stand for all: folders list one class after another.
     chosen = random.Random(0).sample(list(samples), min(len(samples), MOST_PICTURES))
     deadline = time.monotonic() + PICTURE_SECONDS
     for count, (sample, image) in enumerate(readable_images(chosen, skipped, "Comparing"), 1):
         before, after = (predictor(image, EVAL_CONFIDENCE) for predictor in predictors)
-        size = image.height, image.width
-        if original.spec.task == "raw":
-            yield _Seen(sample, size, None, None, relative_error(after, before))
-        else:
-            yield _Seen(sample, size, before, after)
+        yield sample, before, after
         if count >= _FEWEST_PICTURES and time.monotonic() > deadline:
             return
 
@@ -153,8 +158,8 @@ def _difference(seen: _Seen, amount: float, spec: Spec, confidence: float) -> Di
         for found in (seen.before, seen.after)
     )
     path = seen.sample.path
-    jpeg = thumbnail(read_image(path, THUMBNAIL_SIDE))
-    return Difference(path.name, jpeg, seen.size, _label(seen.sample, spec), before, after, amount)
+    jpeg, (size, _) = thumbnail(read_image(path, THUMBNAIL_SIDE)), read_header(path)
+    return Difference(path.name, jpeg, size, _label(seen.sample, spec), before, after, amount)
 
 
 def _label(sample: Sample, spec: Spec) -> str:

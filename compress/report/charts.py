@@ -115,7 +115,7 @@ def by_layer(pairs: Sequence[LayerPair], figure: Literal["ms", "width"], axes: A
         # One outline with gaps is far quicker to draw than a rectangle for each layer.
         edges = np.column_stack([places - thickness / 2, places + thickness / 2]).ravel()
         outline = axes.stairs(np.column_stack([values, 0 * values]).ravel()[:-1], edges, fill=True, color=color, lw=0)
-        legend.append((outline, f"{name} {values.sum():.2f} ms" if figure == "ms" else f"{name} {values.sum():,}"))
+        legend.append((outline, f"{name} {values.sum():.2f} ms" if figure == "ms" else name))
     axes.set(xlabel="Layer, from input to output", ylabel="ms" if figure == "ms" else "Output channels")
     axes.set_xlim(0, len(pairs) + 1)
     axes.xaxis.set_major_locator(MaxNLocator(7, integer=True))

@@ -45,7 +45,8 @@ def _changes(report: Report, axes: Axes) -> None:
 
 
 def _agreement(candidates: list[Report], axes: Axes) -> None:
-    ordered, legend = sorted(candidates, key=lambda each: each["latency_ms"]), []
+    ordered = sorted(candidates, key=lambda each: each["latency_ms"])
+    legend: list[tuple[Any, str]] = []
     latencies = [each["latency_ms"] for each in ordered]
     for metric, color in zip(ordered[0]["agreement"], (BLUE, GREY), strict=False):
         values = [100 * each["agreement"][metric] for each in ordered]

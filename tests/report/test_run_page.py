@@ -1,21 +1,25 @@
 import base64
 import io
+import shutil
 from dataclasses import replace
 from xml.etree import ElementTree
 
+import numpy as np
 import pytest
 from PIL import Image
+from playwright.sync_api import sync_playwright
 
 import compress
 from compress.data import open_dataset
-from compress.data.dataset import Sample, Skipped
+from compress.data.dataset import Boxes, Sample, Skipped
 from compress.devices import open_device
 from compress.formats.ncnn_param import read_param
 from compress.loaders import open_model
 from compress.loaders.options import LoadOptions
-from compress.model.spec import RawHead
+from compress.model.spec import DistanceHead, RawHead
 from compress.pipeline import insight as gathering
 from compress.report.html import run_page
+from compress.tasks.boxes import Detections
 
 NO_GREEN = ((9, 0, 0), (0, -9, 0), (0, 0, 9))
 
@@ -25,12 +29,14 @@ def gather(monkeypatch):
     """With every picture, however slow the machine, and a millisecond for each layer unless it is `timed`."""
     monkeypatch.setattr(gathering, "PICTURE_SECONDS", 1e6)
 
-    def run(original, result, samples, timed=False):
+    def run(original, result, samples, timed=False, **options):
         if not timed:
             times = [{"name": layer.name, "ms": 1.0} for layer in read_param(original.path)]
             monkeypatch.setattr(gathering, "profile_layers", lambda *_: times)
         class_ids = range(len(original.spec.classes))
-        return gathering.gather_insight(original, result, samples, class_ids, Skipped(), open_device("local", 1))
+        return gathering.gather_insight(
+            original, result, samples, class_ids, Skipped(), open_device("local", 1), **options
+        )
 
     return run
 
@@ -138,6 +144,35 @@ def test_the_pictures_compared_are_bounded_and_the_page_says_so(
     assert "12 of the 30000 pictures" in run_page(report_of(["top1"], tmp_path), insight)
     monkeypatch.setattr(gathering, "PICTURE_SECONDS", -1)
     assert gather(model, model, samples).compared == 4
+
+
+def test_predictions_that_are_known_are_all_used(gather, colour_model, colour_samples, monkeypatch):
+    monkeypatch.setattr(gathering, "MOST_PICTURES", 1)
+    model, known = colour_model("a"), [(sample, np.eye(3)[sample.truth], np.eye(3)[0]) for sample in colour_samples]
+    insight = gather(model, model, colour_samples, predictions=known)
+    assert [accuracy.metrics["top1"] for accuracy in insight.accuracies.values()] == [1, 1 / 3]
+    assert [difference.name for difference in insight.differences] == ["lime.jpg", "blue.jpg"]
+
+
+def test_a_phone_shows_the_page_whole_with_boxes_where_they_belong(gather, colour_model, colour_samples, tmp_path):
+    if not (chromium := shutil.which("chromium") or shutil.which("google-chrome")):
+        pytest.skip("needs Chromium")
+    classes = tuple(f"{'long_name_' * 9}{index}" for index in range(20))
+    model = colour_model("a", classes=classes, head=DistanceHead(strides=(8,), bins=1))
+    sample = Sample(colour_samples[0].path, Boxes.of([0.5, 0.25, 1, 1] * 20, range(20)))
+    before = Detections(np.array([[450.0, 150, 900, 600]]), np.array([0.9]), np.array([3]), (600, 900))
+    insight = gather(model, model, [sample], predictions=[(sample, before, replace(before, class_ids=np.array([4])))])
+    html = run_page(report_of(["map50"], tmp_path, model=classes[0]), insight)
+    with sync_playwright() as playwright:
+        offline = ["--host-resolver-rules=MAP * ~NOTFOUND", "--no-proxy-server"]
+        browser = playwright.chromium.launch(executable_path=chromium, args=offline)
+        page = browser.new_page(viewport={"width": 360, "height": 740})
+        page.set_content(html)
+        assert page.evaluate("document.documentElement.scrollWidth") == 360
+        assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 7
+        photo, box = (page.locator(selector).first.bounding_box() for selector in (".photo img", ".box"))
+    expected = photo["x"] + photo["width"] / 2, photo["y"] + photo["height"] / 4, photo["width"] / 2
+    assert (box["x"], box["y"], box["width"]) == pytest.approx(expected, abs=1)
 
 
 def test_every_candidate_is_plotted(tmp_path, read_page):
