@@ -60,13 +60,17 @@ def _placement(
     """A point at fractions p of the picture lands at `matrix @ (p - 0.5) + centre` in the tile."""
     zoom = random.uniform(-settings.scale, settings.scale)
     is_cropped = spec.preprocessing.resize == "center_crop"  # deployment then never shows a border
-    size = np.array(place(picture.size[::-1], spec).resized[::-1]) * (1 + (abs(zoom) if is_cropped else zoom))
+    deployed = place(picture.size[::-1], spec)
+    size = np.array(deployed.resized[::-1]) * (1 + (abs(zoom) if is_cropped else zoom))
     flips = np.where(random.random(2) < (settings.flip_horizontal, settings.flip_vertical), -1, 1)
     angle = math.radians(random.uniform(-settings.rotation, settings.rotation))
     turn = np.array([[math.cos(angle), -math.sin(angle)], [math.sin(angle), math.cos(angle)]])
     slack = np.abs(size - tile) / 2
-    play = slack if is_mosaic else np.minimum(settings.shift * tile, slack if is_cropped else np.inf)
-    return turn * size * flips, tile / 2 + random.uniform(-play, play)
+    if is_mosaic:
+        return turn * size * flips, tile / 2 + random.uniform(-slack, slack)
+    play = np.minimum(settings.shift * tile, (slack - 1).clip(min=0) if is_cropped else np.inf)
+    centre = np.array(deployed.resized[::-1]) / 2 + (deployed.left, deployed.top)
+    return turn * size * flips, centre + random.uniform(-play, play)
 
 
 def _warped(picture: Image.Image, matrix: Array, centre: Array, size: list[int], pad: int) -> Image.Image:

@@ -6,12 +6,21 @@ from dataclasses import replace
 
 import numpy as np
 
+from compress.model.graph import Graph, Node
 from compress.model.model import Model
 from compress.model.spec import AnchorHead, DistanceHead
 from compress.model.subsetting import keep_classes
 
-_NEW_FILTER_SIZE = 0.1  # against the old ones: a new class starts at its prior, whatever the picture
+_NEW_FILTER_SIZE = 0.3  # against the old ones: a new class starts near its prior, whatever the picture
 _CELL_PRIOR = 0.001  # a distance head has no objectness, so its classes must say that nearly every cell is empty
+
+
+def last_layer(graph: Graph, output: str) -> Node:
+    """The dense layer nearest before an output, or the start of the path to it if there is none."""
+    layer = graph[output]
+    while layer.inputs and not layer.is_dense:
+        layer = graph[layer.inputs[0]]
+    return layer
 
 
 def with_classes(model: Model, classes: Sequence[str], seed: int) -> Model:
@@ -23,9 +32,7 @@ def with_classes(model: Model, classes: Sequence[str], seed: int) -> Model:
     is_new, changes = np.array([index is None for index in found]), {}
     chance = _CELL_PRIOR if isinstance(head, DistanceHead) else min(1 / len(classes), 0.99)
     for output in graph.outputs[1::2] if isinstance(head, DistanceHead) else graph.outputs:
-        layer = graph[output]
-        while not layer.is_dense:
-            layer = graph[layer.inputs[0]]
+        layer = last_layer(graph, output)
         rows = np.resize(np.pad(is_new, (5 * isinstance(head, AnchorHead), 0)), len(layer.weight))
         weight, bias = layer.weight.copy(), layer.bias.copy()
         weight[rows] = random.normal(0, _NEW_FILTER_SIZE * weight.std(), weight[rows].shape)

@@ -70,7 +70,7 @@ def read_recipe(source: RecipeSource = None, **changes: Any) -> TrainingRecipe:
 def _find(name: str | Path) -> Path:
     if Path(name).is_file():
         return Path(name)
-    shipped = {path.stem: path for path in sorted(_SHIPPED.glob("*.yaml"))}
+    shipped = {path.stem: path for path in _SHIPPED.glob("*.yaml")}
     if path := shipped.get(Path(name).as_posix().removeprefix("recipes/training/").removesuffix(".yaml")):
         return path
-    raise InputError(f"{name}: no such recipe file; the shipped training recipes are {', '.join(shipped)}")
+    raise InputError(f"{name}: no such recipe file; the shipped training recipes are {', '.join(sorted(shipped))}")

@@ -1,16 +1,19 @@
 """The optimisers that a training recipe can name."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 import torch
 from torch import Tensor, nn
 
 from compress.model.model import Model
+from compress.model.network import Network
+from compress.training.heads import last_layer
 from compress.training.optimiser import Optimiser
 from compress.training.recipe import TrainingRecipe
 
 _LONGEST_GRADIENT = 10.0
 _SETTLING_STEPS = 20
+_HEAD_SPEED = 10  # SOAP steps in proportion to a layer's size, and a new head starts small
 _USUAL_RATES = {"sgd": 0.01, "adam": 0.001, "soap": 0.002}
 _CLASSIFIER_ADAM_RATE = 0.0002  # a classifier's backbone is all that it has, and a higher rate makes it forget
 
@@ -66,12 +69,20 @@ class TorchStepper:
 class SoapStepper:
     """Recovery's optimiser. Its statistics are not stored: after a resume it gathers them again, with small steps."""
 
-    def __init__(self, network: nn.Module) -> None:
-        self._optimiser, self._steps = Optimiser(network.parameters()), 0
+    def __init__(self, networks: Collection[Network]) -> None:
+        head: list[Tensor] = []
+        body: list[Tensor] = []
+        for network in networks:
+            last = {last_layer(network.graph, output).name for output in network.graph.outputs}
+            for name, layer in network.layers.items():
+                (head if name in last else body).extend(layer.parameters())
+        self._head, self._body, self._steps = Optimiser(head), Optimiser(body), 0
 
     def step(self, rate: float) -> None:
         self._steps += 1
-        self._optimiser.step(rate * min(self._steps / _SETTLING_STEPS, 1))
+        rate *= min(self._steps / _SETTLING_STEPS, 1)
+        self._head.step(_HEAD_SPEED * rate)
+        self._body.step(rate)
 
     def state_dict(self) -> dict[str, Tensor]:
         return {}
@@ -80,5 +91,5 @@ class SoapStepper:
         self._steps = 0
 
 
-def make_stepper(network: nn.Module, recipe: TrainingRecipe) -> TorchStepper | SoapStepper:
-    return SoapStepper(network) if recipe.optimiser == "soap" else TorchStepper(network, recipe)
+def make_stepper(networks: Collection[Network], recipe: TrainingRecipe) -> TorchStepper | SoapStepper:
+    return SoapStepper(networks) if recipe.optimiser == "soap" else TorchStepper(nn.ModuleList(networks), recipe)

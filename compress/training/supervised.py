@@ -54,7 +54,7 @@ class _Session:
         self._job, self._recipe, self._folder, self._state_path = job, job.recipe, folder, state_path
         self._networks = {part: place_network(graph) for part, graph in sorted(job.model.graphs.items())}
         self._module = nn.ModuleList(self._networks.values()).train(is_normalised(job.model))
-        self._stepper = make_stepper(self._module, job.recipe)
+        self._stepper = make_stepper(self._networks.values(), job.recipe)
         self._average = Average(self._module, job.recipe.ema)
         self._batches = Batches(job.learn, job.model.spec, job.recipe, job.seed, job.skipped)
         self._history: list[Epoch] = []
