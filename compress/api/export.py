@@ -1,4 +1,5 @@
 import math
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -7,6 +8,7 @@ from compress.errors import InputError
 from compress.exporting.helpers import helpers_started
 from compress.formats.exported import METADATA_FILE
 from compress.loaders import load_model, model_label
+from compress.loaders.ensembles import ensemble_file
 from compress.loaders.options import LoadOptions, ModelSource, source_paths
 from compress.pipeline.outputs import REJECTED_FOLDER, clear_run_results
 from compress.support.files import check_output_folder, output_folder
@@ -33,15 +35,21 @@ def export(
     The "ultralytics" layout decodes boxes inside the graph, for apps written for Ultralytics' exports.
     With the precision "int8" or "auto", `data` calibrates and scores an INT8 NCNN file, and `device` times it.
     The result's `accepted` is then false if `max_drop` could not be met, and the folder holds the FP16 export.
+    An ensemble's members are exported one by one, and their results are listed in `members`.
     """
     _check_options(layout, precision, data, max_drop, device)
     folder, settings = Path(output), LoadOptions(**options)
+    if ensemble := ensemble_file(model):
+        from compress.pipeline.members import run_members
+
+        same = {"precision": precision, "data": data, "max_drop": max_drop, "device": device, "threads": threads}
+        return run_members(ensemble, folder, partial(export, layout=layout, **same, **options))
     check_output_folder(folder, [*source_paths(model, settings), *([Path(data)] if data else [])])
     with helpers_started():
         # Imported only now, so that the helpers get ready while torch does.
         from compress.data import open_dataset
         from compress.exporting import ultralytics
-        from compress.exporting.folder import publish, write_export
+        from compress.exporting.folder import exported_files, publish, write_export
 
         dataset = open_dataset(Path(data)) if data else None
         loaded = load_model(model, settings, dataset.classes if dataset else ())
@@ -57,7 +65,7 @@ def export(
             written = (ultralytics.write_ultralytics_export if extras else write_export)(loaded, scratch)
             result = {
                 "output": str(folder),
-                "files": sorted(path.name for path in scratch.iterdir() if path.is_file()),
+                "files": [*exported_files(scratch), *extras],
                 "size_mb": written.ncnn.size_mb,
                 "onnx_error": written.onnx_error,
                 "ncnn_error": written.ncnn_error,

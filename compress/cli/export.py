@@ -34,11 +34,13 @@ def command(as_json: bool, **arguments: Any) -> None:
     """Write ONNX and NCNN files of the unchanged network, in FP16 or INT8."""
     result = compress.export(**arguments)
     show(result, as_json, _text)
-    if not result.get("accepted", True):
-        raise TargetMissed(_miss(result))
+    if misses := [_miss(each) for each in result.get("members", [result]) if not each.get("accepted", True)]:
+        raise TargetMissed(" ".join(misses))
 
 
 def _text(result: dict[str, Any]) -> str:
+    if "members" in result:
+        return "\n".join([*map(_text, result["members"]), f"Wrote {result['ensemble']}"])
     wrote = f"Wrote {result['output']}: {', '.join(result['files'])}\nThe NCNN model is {result['size_mb']:.2f} MB."
     if "candidates" not in result:
         errors = f"ONNX {result['onnx_error']:.1e}, NCNN {result['ncnn_error']:.1e}"

@@ -1,8 +1,9 @@
 """`export --precision`: INT8 is chosen on the learning pictures, and the reported ones may only veto it."""
 
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ from compress.data.splits import split_for_run
 from compress.devices import Device
 from compress.errors import InputError
 from compress.exporting.int8.calibration import spread
+from compress.exporting.int8.sensitivity import output_error
 from compress.formats.exported import MANIFEST_FILE, PARAM_FILE, ExportedModel
 from compress.formats.manifest import read_manifest
 from compress.loaders.ncnn_files import open_ncnn
@@ -46,8 +48,8 @@ class Int8Export:
 
     def choose(self, lossless: Path, precision: Precision) -> Outcome:
         """Works on copies of the export in `lossless`."""
-        deciding = self._judge(self._dataset, self._deciding)
-        reporting = self._judge(self._dataset, list(self._split.report))
+        deciding = self._judge(self._deciding)
+        reporting = self._judge(self._split.report)
         candidates: list[dict[str, Any]] = []
 
         def attempt(name: str, acceptable: Callable[[ExportedModel], bool]) -> Path:
@@ -65,9 +67,9 @@ class Int8Export:
         if _is_int8(folder) and not is_within_bound():
             # One safer try, by a rule that owes nothing to the reported pictures.
             say("That loses too much on the reported pictures; leaving more layers in float")
-            agreement, rejected = self._judge(self._dataset.without_labels(), self._deciding), folder
-            allowed = _points_lost(agreement, _network(folder)) / 2
-            folder = attempt("safer", lambda model: _points_lost(agreement, model) < allowed)
+            error = partial(output_error, _network(lossless), pictures=self._split.learn, threads=default_threads())
+            allowed, rejected = error(_network(folder)) / 2, folder
+            folder = attempt("safer", lambda model: error(model) <= allowed)
             if _is_int8(folder) and not is_within_bound():
                 folder, rejected = lossless, folder
                 candidates.append(_facts(lossless, "lossless", reporting))
@@ -91,8 +93,8 @@ class Int8Export:
         }
         return Outcome(folder, None if facts["accepted"] else rejected, facts)
 
-    def _judge(self, dataset: Dataset, samples: list[Sample]) -> Judge:
-        return Judge(self._original, dataset, samples, self._class_ids, default_threads())
+    def _judge(self, samples: Sequence[Sample]) -> Judge:
+        return Judge(self._original, self._dataset, samples, self._class_ids, default_threads())
 
 
 def _facts(folder: Path, note: str, judge: Judge) -> dict[str, Any]:

@@ -8,12 +8,17 @@ from compress.formats.exported import ExportedModel
 from compress.formats.ncnn_bin import FILTER_KEYS
 from compress.formats.ncnn_param import read_param
 from compress.loaders.options import AnyModel
-from compress.model.counting import Counts, count_model
+from compress.model.counting import Counts, count_model, total_counts
 from compress.model.model import Model
 from compress.runtimes.ncnn_runtime import NcnnRuntime
+from compress.runtimes.networks import OneNetwork, networks_of
 
 
 def count(model: AnyModel) -> Counts:
+    return total_counts(map(_count_network, networks_of(model)))
+
+
+def _count_network(model: OneNetwork) -> Counts:
     if isinstance(model, Model):
         return count_model(model)
     params, multiply_adds = _count_ncnn(model) if model.format == "ncnn" else _count_onnx(model)

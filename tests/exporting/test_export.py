@@ -82,3 +82,10 @@ def test_a_crash_of_onnxsim_is_reported_and_the_earlier_files_survive(tmp_path, 
     with pytest.raises(ToolError, match="onnxsim crashed"):
         compress.export(DETECTOR, tmp_path / "out", imgsz=64)
     assert {name: (tmp_path / "out" / name).read_bytes() for name in before} == before
+
+
+def test_an_ensemble_is_exported_member_by_member(cli, tmp_path):
+    members = {"format": "compress-ensemble", "version": 1, "members": [str(DETECTOR)] * 2}
+    (tmp_path / "both.yaml").write_text(json.dumps(members))
+    assert "ensemble.yaml" in cli("export", "both.yaml", "-o", "out").stdout
+    assert compress.info(tmp_path / "out")["params"] == 2 * compress.info(DETECTOR)["params"]

@@ -1,4 +1,4 @@
-"""How much each layer alone, run in INT8 by NCNN itself, changes the network's outputs."""
+"""How much INT8, run by NCNN itself, changes a network's outputs."""
 
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
@@ -7,28 +7,29 @@ import ncnn
 import numpy as np
 
 from compress.errors import ToolError
-from compress.exporting.int8.calibration import network_inputs
+from compress.exporting.int8.calibration import MOST_PICTURES, network_inputs
 from compress.formats.exported import ExportedModel
 from compress.formats.ncnn_param import read_param
+from compress.model.difference import relative_error
 from compress.model.graph import Array
 from compress.runtimes.counting import count
 from compress.runtimes.ncnn_runtime import NcnnRuntime
 
-_MOST_PICTURES = 8
+_MOST_FOR_RANKING = 8
 _GFLOPS_TO_SPEND = 400
 
 
 def sensitivities(
     floats: ExportedModel, integers: ExportedModel, names: Collection[str], pictures: Sequence[Path], threads: int
 ) -> dict[str, float]:
-    """Squared error of the outputs, over their variance. In `integers` every layer must write floats."""
+    """With each layer alone in INT8, the outputs' squared error over their variance. `integers` must not requantise."""
     exact, rounding = (NcnnRuntime(model, threads, fp16_arithmetic=False) for model in (floats, integers))
     layers = read_param(floats.path)
     blobs = [blob for layer in layers for blob in layer.outputs]
     # On average, half of the network follows a layer.
     affordable = int(_GFLOPS_TO_SPEND / max(count(floats).gflops * len(names) / 2, 1))
     errors = dict.fromkeys(names, 0.0)
-    for pixels in network_inputs(pictures, floats.spec, min(max(affordable, 1), _MOST_PICTURES), "Ranking layers"):
+    for pixels in network_inputs(pictures, floats.spec, min(max(affordable, 1), _MOST_FOR_RANKING), "Ranking layers"):
         expected = exact(pixels)
         spreads = [float(output.var()) + 1e-12 for output in expected]
         made = exact.extract(pixels, blobs)
@@ -42,6 +43,13 @@ def sensitivities(
                 for actual, wanted, spread in zip(outputs, expected, spreads, strict=True):
                     errors[layer.name] += float(np.square(actual - wanted).mean()) / spread
     return errors
+
+
+def output_error(floats: ExportedModel, integers: ExportedModel, pictures: Sequence[Path], threads: int) -> float:
+    """The mean relative error of a whole file."""
+    exact, rounding = (NcnnRuntime(model, threads, fp16_arithmetic=False) for model in (floats, integers))
+    inputs = network_inputs(pictures, floats.spec, MOST_PICTURES, "Comparing")
+    return float(np.mean([relative_error(rounding(pixels), exact(pixels)) for pixels in inputs]))
 
 
 def _run(net: ncnn.Net, given: Mapping[str, Array], wanted: Sequence[str]) -> list[Array]:
