@@ -1,5 +1,5 @@
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
@@ -16,7 +16,7 @@ from compress.webapp.site import check_app_folder, publish_site, write_site
 
 
 def app(
-    models: ModelSource | Iterable[ModelSource],
+    models: ModelSource | Iterable[ModelSource] | Mapping[str, ModelSource],
     output: str | Path,
     *,
     name: str | None = None,
@@ -28,9 +28,11 @@ def app(
 ) -> dict[str, Any]:
     """Write an installable web app that runs the models offline, in a phone's browser.
 
+    A mapping's keys are the names that the app shows.
     With `serve` or `device` the call lasts until Ctrl+C. `ready` gets the result as soon as the app can be used.
     """
-    folder, sources, settings = Path(output), as_sources(models), LoadOptions(**options)
+    folder, settings = Path(output), LoadOptions(**options)
+    names, sources = (list(models), list(models.values())) if isinstance(models, Mapping) else ([], as_sources(models))
     if not sources:
         raise InputError("an app needs at least one model")
     if not 0 <= port <= 65535:
@@ -40,7 +42,7 @@ def app(
     with ExitStack() as stack:
         # A phone's port is its own, so for a phone alone any port of this machine will do.
         local_port = stack.enter_context(serving(folder, port if serve else 0)) if serve or phone else None
-        networks, runtime = load_networks(sources, settings), fetch_runtime()
+        networks, runtime = load_networks(sources, settings, names), fetch_runtime()
         with output_folder(folder) as scratch:
             site = write_site(scratch, (name or "").strip() or folder.resolve().name, networks, runtime)
             publish_site(scratch, folder)

@@ -8,7 +8,6 @@ from compress.devices.layer_times import profile_layers
 from compress.errors import InputError
 from compress.loaders import model_label, open_model
 from compress.loaders.options import AnyModel, LoadOptions, ModelSource, as_sources
-from compress.model.counting import total_counts
 from compress.report.efficiency import efficiency_row
 from compress.runtimes import runtime_name
 from compress.runtimes.counting import count
@@ -48,7 +47,7 @@ def bench(
         else open_device(name, threads, cores=cores, precision=precision, runner=runner)
         for name in names
     ]
-    counts = [total_counts(map(count, networks_of(model))) for model in opened]
+    counts = [count(model) for model in opened]
     rows, environments = [], []
     for machine in devices:
         measurements = machine.measure(opened, seconds)

@@ -21,7 +21,8 @@ def run_members(ensemble_path: Path, output: Path, run_one: Callable[[str, Path]
     listed = read_ensemble(ensemble_path)
     sources = member_sources(ensemble_path, listed)
     folders = [output / name for name in MEMBER_FOLDERS]
-    reports, entries = [], []
+    reports: list[dict[str, Any]] = []
+    entries = []
     with output_folder(output, [ensemble_path, *map(Path, sources)]):
         for entry, source, folder in zip(listed.members, sources, folders, strict=False):
             say(f"Member {len(reports) + 1} of {len(sources)}: {entry.model}")

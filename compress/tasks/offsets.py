@@ -33,7 +33,9 @@ class OffsetDetect(Detect):
             rows, class_ids = rows[best], class_ids[best]
         scores = probabilities[rows, class_ids]
         own_offsets = offsets[rows] if offsets.ndim == 2 else offsets[rows, class_ids + 1]
-        corners = apply_offsets(references[rows], own_offsets / np.float32(OFFSET_SCALES), self._spec.input_size)
+        corners = apply_offsets(
+            references[rows], own_offsets / np.array(OFFSET_SCALES, np.float32), self._spec.input_size
+        )
         [solid] = np.nonzero(has_area(corners, _SMALLEST_SIDE))
         kept = solid[suppress(corners[solid], scores[solid], class_ids[solid])]
         return Detections(placement.to_picture(corners[kept]), scores[kept], class_ids[kept], placement.picture)

@@ -53,5 +53,5 @@ def _bin_weights(starts: Array, stops: Array, cells: int, bins: int) -> Array:
 
 
 def _spans(weights: Array) -> list[slice]:
-    used = weights.any(1)
+    used = weights.sum(1) > 0
     return list(map(slice, used.argmax(1), used.shape[1] - used[:, ::-1].argmax(1)))

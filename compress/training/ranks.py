@@ -4,6 +4,7 @@ Every exchange begins with the same small meeting, and so does the end of a shar
 the next meeting, whichever it is, so none is left waiting.
 """
 
+import atexit
 import os
 from collections.abc import Callable
 from contextlib import suppress
@@ -105,6 +106,7 @@ def _connect() -> None:
         torch.cuda.set_device(local_rank)
         backend = "cpu:gloo,cuda:nccl" if dist.is_nccl_available() else "gloo"
     dist.init_process_group(backend, timeout=_PATIENCE)
+    atexit.register(dist.destroy_process_group)
 
 
 def _announce(message: Any) -> Any:

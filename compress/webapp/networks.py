@@ -34,14 +34,15 @@ class AppNetwork:
         return exported.path
 
 
-def load_networks(sources: Sequence[ModelSource], options: LoadOptions) -> list[AppNetwork]:
+def load_networks(sources: Sequence[ModelSource], options: LoadOptions, names: Sequence[str] = ()) -> list[AppNetwork]:
+    """Without `names`, each is named after its file or folder."""
     networks: dict[str, AppNetwork] = {}
-    for source in sources:
+    for index, source in enumerate(sources):
         model, label = load_model(source, options), model_label(source)
         _check_runs_in_page(model, label)
-        name = _short_name(label)
+        name = names[index] if names else _short_name(label)
         while name in networks:
-            name = f"{name} ({len(networks) + 1})"
+            name = f"{name} ({index + 1})"
         networks[name] = AppNetwork(name, model)
     return list(networks.values())
 
@@ -50,8 +51,8 @@ def _check_runs_in_page(model: Model, label: str) -> None:
     head = model.spec.head
     if len(model.graphs) > 1:
         raise InputError(
-            f"{label}: is {len(model.graphs)} networks, as an ensemble or a two-stage detector is, "
-            "and the app runs one at a time; give models of one network each"
+            f"{label}: is {len(model.graphs)} networks, as a two-stage detector is, "
+            "and the app runs only models of one network"
         )
     if isinstance(head, RawHead):
         raise InputError(f"{label}: compress does not know what its outputs mean, so the app has nothing to show")

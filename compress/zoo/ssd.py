@@ -11,6 +11,7 @@ from torchvision.models import vgg
 from torchvision.models.detection import ssdlite320_mobilenet_v3_large
 from torchvision.models.detection.anchor_utils import DefaultBoxGenerator
 from torchvision.models.detection.ssd import SSD, SSDFeatureExtractorVGG
+from torchvision.models.mobilenetv3 import InvertedResidual
 
 from compress.errors import InputError
 from compress.model.graph import INPUT
@@ -94,9 +95,10 @@ def _shorter_side(graph: ModuleGraph, name: str, size: Size) -> int:
 
 def _keeping_variance(module: nn.Module) -> nn.Module:
     """With their usual first weights, these backbones' signal fades to nothing until they are trained."""
+    projections = [block.block[-1][0] for block in module.modules() if isinstance(block, InvertedResidual)]
     for conv in module.modules():
         if isinstance(conv, nn.Conv2d):
-            nn.init.kaiming_normal_(conv.weight)
+            nn.init.kaiming_normal_(conv.weight, nonlinearity="linear" if conv in projections else "relu")
     return module
 
 

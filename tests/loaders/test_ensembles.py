@@ -1,7 +1,6 @@
 """Ensembles of the demo's detector and of tiny two-stage and SSD detectors, through the commands."""
 
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -67,19 +66,13 @@ def test_members_of_every_kind_and_size_see_their_own_input(write, leaves, tmp_p
 
 def test_exported_members_form_an_ensemble_again_and_are_timed_as_one(write, tmp_path, cli):
     path = write(f"{HEADER}members: [a.safetensors, {{model: {DETECTOR}, weight: 3}}]")
-    sources = []
-
-    def export(source, folder):
-        sources.append(Path(source))
-        return compress.export(source, folder)
-
-    assert run_members(path, tmp_path / "out", export)["accepted"]
-    assert sources == [tmp_path / "a.safetensors", DETECTOR]
+    assert "ensemble.yaml" in cli("export", path, "-o", "out").stdout
     written = read_ensemble(tmp_path / "out" / "ensemble.yaml")
     assert [(member.model, member.weight) for member in written.members] == [("member1", 1), ("member2", 3)]
     [row] = cli("bench", "out", "--seconds", 0, "--threads", 1, "--json")["rows"]
     assert (row["runtime"], row["params"]) == ("ncnn", 2 * count_model(read_model(DETECTOR)).params)
     assert row["decode_ms"] > 0
+    assert compress.info(tmp_path / "out")["params"] == compress.info(path)["params"] == row["params"]
 
 
 def test_a_folder_is_an_ensemble_only_once_every_member_is_done(write, tmp_path):

@@ -14,13 +14,12 @@ from compress.exporting.folder import exported_files, publish, write_export
 from compress.loaders import load_model, open_model
 from compress.loaders.options import LoadOptions
 from compress.model.checking import check_model
-from compress.model.counting import count_model, total_counts
+from compress.model.counting import count_model
 from compress.model.model import Model
 from compress.model.network import Network
 from compress.runtimes import start_runtime
 from compress.runtimes.counting import count
 from compress.runtimes.evaluation import Predictor
-from compress.runtimes.networks import networks_of
 from compress.zoo import rcnn, ssd
 from tests.detectors import CLASSES, CONFIDENCE, as_oracle, assert_same_boxes, picture, tiny_rcnn, tiny_ssd
 
@@ -66,7 +65,7 @@ def test_the_folder_holds_and_counts_both_networks(two_stage):
         ("regions", [3, 700, 56]),
     ]
     opened, expected = open_model(folder, LoadOptions()), count_model(model)
-    counted = total_counts(map(count, networks_of(opened)))
+    counted = count(opened)
     assert (counted.params, counted.gflops) == (expected.params, pytest.approx(expected.gflops))
     assert counted.size_mb == pytest.approx(opened.size_mb)
     assert expected.params > learnt({"regions": model.graphs["regions"]}) > 10_000
@@ -106,6 +105,7 @@ def test_ssd_gives_torchvisions_boxes_and_replaces_two_stages_in_a_folder(two_st
 
 
 def test_ssdlite_computes_what_torchvisions_does():
+    torch.manual_seed(0)
     size, detector = (64, 96), ssd.lite_detector(len(CLASSES))
     model = ssd.from_torchvision(detector, CLASSES, size)
     assert learnt(model.graphs) == sum(parameter.numel() for parameter in detector.parameters())
@@ -114,8 +114,8 @@ def test_ssdlite_computes_what_torchvisions_does():
         features = as_oracle(detector, size).backbone(images).values()
         heads = detector.head.classification_head.module_list
         for ours, head, maps in zip(Network(model.graph)(images)[1::2], heads, features, strict=True):
-            assert maps.std() > 1e-3
-            torch.testing.assert_close(ours, head(maps), rtol=1e-3, atol=1e-6)
+            assert maps.std() > 1e-4
+            torch.testing.assert_close(ours, head(maps), rtol=1e-3, atol=1e-7)
 
 
 def test_vgg_ssd_is_torchvisions_and_drops_the_levels_that_a_small_input_lacks():

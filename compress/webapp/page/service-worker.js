@@ -24,7 +24,8 @@ async function save() {
 
 async function takeOver() {
   for (const name of await caches.keys()) {
-    if (name.startsWith(PREFIX) && name !== CACHE) await caches.delete(name);
+    if (name === CACHE) break; // a later one is a newer build's, still being saved
+    if (name.startsWith(PREFIX)) await caches.delete(name);
   }
   await clients.claim();
 }

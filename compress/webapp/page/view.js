@@ -3,6 +3,9 @@
 export const byId = (id) => document.getElementById(id);
 export const percent = (score) => `${Math.round(score * 100)}%`;
 
+// Neighbouring classes get far-apart hues, all light enough for black text.
+const classColor = (classId) => `hsl(${(classId * 137.5 + 48) % 360} 100% 72%)`;
+
 function element(tag, properties, ...children) {
   const made = Object.assign(document.createElement(tag), properties);
   made.append(...children);
@@ -10,12 +13,13 @@ function element(tag, properties, ...children) {
 }
 
 export function showModels(models, onChoice) {
+  byId("models").onchange = ({ target }) => target.parentNode.scrollIntoView({ block: "nearest", inline: "center" });
   byId("models").append(...models.map(({ name, size_mb, spec }, index) => element(
     "label",
     {},
     element("input", { type: "radio", name: "model", checked: index === 0, onchange: () => onChoice(index) }),
     element("strong", {}, name),
-    element("small", {}, `${size_mb.toFixed(1)} MB · ${spec.input_size.join("×")}`),
+    element("small", {}, `${size_mb.toFixed(size_mb < 1 ? 2 : 1)} MB · ${spec.input_size.join("×")}`),
   )));
 }
 
@@ -45,9 +49,9 @@ export function showResult(model, { found, networkMs, totalMs }, confidence) {
   const detects = model.task === "detect", shown = found.filter(({ score }) => !detects || score > confidence);
   const count = shown.length === 1 ? "1 object" : `${shown.length} objects`;
   showStatus(!detects ? "Best matches" : shown.length ? count : "Nothing found");
-  byId("time").textContent = `Network ${Math.ceil(networkMs)} ms · in all ${Math.ceil(totalMs)} ms`;
+  byId("time").textContent = `${Math.ceil(networkMs)} ms in WebAssembly · ${Math.ceil(totalMs)} ms total`;
   for (const { box, score, classId } of shown) {
-    const name = model.spec.classes[classId], color = `hsl(${(classId * 222.5 + 45) % 360} 95% 66%)`;
+    const name = model.spec.classes[classId], color = classColor(classId);
     const row = element(
       box ? "button" : "div",
       { className: "row" },
