@@ -5,7 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from compress.data.dataset import Sample
+from compress.devices.latency import LatencyModel
 from compress.model.model import Model
+from compress.model.network import infer_shapes
 from compress.support.documents import Record
 from compress.training.views import PicturePool, Views
 
@@ -14,13 +16,16 @@ from compress.training.views import PicturePool, Views
 class Context:
     original: Model  # fused; the teacher, and the yardstick for speed
     pictures: PicturePool
+    latency: LatencyModel
     seed: int
-    threads: int
     seconds: float  # what this pass may spend
     labelled: Sequence[Sample] = ()  # those of the pictures that have a class
 
-    def views(self) -> Views:
-        return Views(self.pictures, self.original.spec, self.seed)
+    def views(self, model: Model) -> Views:
+        return Views(self.pictures, model.spec, self.seed)
+
+    def predicted_ms(self, model: Model) -> float:
+        return self.latency.graph_ms(model.graph, infer_shapes(model.graph, model.spec.input_size))
 
 
 @dataclass(frozen=True)

@@ -45,7 +45,7 @@ class Calibration:
 
 
 def calibrate(model: Model, context: Context) -> Calibration:
-    graph, views = model.graph, context.views()
+    graph, views = model.graph, context.views(model)
     network = place_network(graph).requires_grad_(False)
     batch_size, most_batches = _batching(model)
     batches = [views.batch(batch_size)]

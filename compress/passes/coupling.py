@@ -11,10 +11,10 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from torch import Tensor, nn
 
+from compress.devices.latency import Shapes
 from compress.model.graph import Array, Graph, Node
 from compress.model.ops import OPS, Channels
 
-Shapes = Mapping[str, tuple[int, ...]]
 Side = tuple[str, Literal["in", "out"]]  # a dense layer's input channels, or any node's output channels
 
 

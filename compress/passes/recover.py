@@ -25,7 +25,7 @@ class Recover(Pass):
         recovered, steps = distil(
             model,
             context.original,
-            context.views(),
+            context.views(context.original),
             rate=self.rate,
             batch=self.batch,
             steps=self.steps,

@@ -63,7 +63,7 @@ def _sample_targets(reference: Model, calibration: Calibration, aims: Mapping[st
     return {name: torch.cat(samples.pop(name)) for name in aims}
 
 
-def read_patches(maps: Tensor, layer: Node, positions: Tensor) -> Tensor:
+def read_patches(maps: Tensor, layer: Node, positions: Tensor, centre_only: bool = False) -> Tensor:
     """What `layer` sees at these output positions, shaped (position, channel, kernel cell)."""
     if layer.op == "linear":
         return as_rows(maps, "linear")[positions, :, None]
@@ -71,6 +71,8 @@ def read_patches(maps: Tensor, layer: Node, positions: Tensor) -> Tensor:
     windows = F.pad(maps, (pad_x, pad_x, pad_y, pad_y)) if pad_x or pad_y else maps
     for axis, size, step, gap in zip((2, 3), layer.weight.shape[2:], layer.attrs["stride"], dilation, strict=True):
         windows = windows.unfold(axis, gap * (size - 1) + 1, step)[..., ::gap]
+    if centre_only:
+        windows = windows[..., windows.shape[4] // 2, windows.shape[5] // 2, None]
     picture, row, column = torch.unravel_index(positions, (len(maps), *windows.shape[2:4]))
     return windows[picture, :, row, column].flatten(2)
 

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 _MOMENTUM, _MEMORY = 0.9, 0.99
-_REFRESH_STEPS = 20
+_REFRESH_STEPS = 50
 _LONGEST_ROTATED = 640
 _BIAS_SIZE = 0.5
 
@@ -34,7 +34,7 @@ class _State:
         for axis, covariance in self.covariances.items():
             rows = gradient.movedim(axis, 0).flatten(1)
             covariance.addmm_(rows, rows.T, beta=_MEMORY)
-        if number % _REFRESH_STEPS == 0 or number in (1, 2, 4, 8):
+        if number % _REFRESH_STEPS == 0 or number in (1, 2, 4, 8, 20):
             self._refresh()
         rotated = self._rotate(gradient)
         self.momentum.lerp_(rotated, 1 - _MOMENTUM)

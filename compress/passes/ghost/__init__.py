@@ -10,6 +10,7 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import Field
 
+from compress.devices.latency import widths
 from compress.model.graph import Array, Graph, Node
 from compress.model.model import Model
 from compress.model.network import infer_shapes
@@ -19,8 +20,9 @@ from compress.passes.coupling import Coupling, find_coupling, take_channels
 from compress.passes.ghost.layout import Bottleneck, activation_of, bottlenecks, spatial_convs, stand_alone_convs
 from compress.passes.ghost.modules import ghost_module
 from compress.passes.ghost.pairing import pair_filters
-from compress.passes.ghost.timing import ghost_is_faster
 from compress.passes.refit import Target, refit
+
+_LEAST_SAVING = 0.1
 
 
 class Ghost(Pass):
@@ -37,7 +39,7 @@ class Ghost(Pass):
         else:
             blocks = []
             candidates = [conv for conv in spatial_convs(graph) if _can_reorder(conv, graph, coupling)]
-            convs = [conv for conv in candidates if ghost_is_faster(conv, shapes, context.threads)]
+            convs = faster_as_ghost(model, candidates, context)
         note = f"of {len(candidates)} layers ({len(convs)} faster)"
         if not (convs or blocks):
             return Outcome(model, f"0 {note}")
@@ -66,6 +68,21 @@ class Ghost(Pass):
             targets |= aims
         changed = refit(reference.edited(changes), model.with_graph(reference), calibration, targets)
         return Outcome(model.with_graph(changed), f"{len(convs)} {note}")
+
+
+def faster_as_ghost(model: Model, convs: list[Node], context: Context) -> list[Node]:
+    """Half the FLOPs is often no less time."""
+    graph = model.graph
+    modules = {
+        conv.name: ghost_module(conv, None, conv.name, np.arange(len(conv.weight)))[0] for conv in convs
+    }
+    shapes = infer_shapes(graph.edited(modules), model.spec.input_size)
+    context.latency.prepare((node, shapes) for nodes in (convs, *modules.values()) for node in nodes)
+
+    def time(nodes: list[Node]) -> float:
+        return sum(context.latency.layer_ms(node, shapes, *widths(node, shapes)) for node in nodes)
+
+    return [conv for conv in convs if time(modules[conv.name]) < (1 - _LEAST_SAVING) * time([conv])]
 
 
 def _can_reorder(conv: Node, graph: Graph, coupling: Coupling) -> bool:
