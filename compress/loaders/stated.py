@@ -9,7 +9,7 @@ from compress.data.imagenet import imagenet_names
 from compress.errors import InputError
 from compress.loaders.options import AnyModel, LoadOptions
 from compress.model.model import Model
-from compress.model.spec import RawHead, Spec
+from compress.model.spec import Spec
 from compress.model.subsetting import keep_classes
 from compress.support.files import read_text
 
@@ -17,10 +17,12 @@ from compress.support.files import read_text
 def stated_spec(spec: Spec, options: LoadOptions, data_classes: Sequence[str], label: str) -> Spec:
     spec = spec.model_copy(update={"preprocessing": options.preprocessing(spec.preprocessing)})
     if options.raw_outputs:
-        spec = spec.model_copy(update={"head": RawHead(), "classes": ()})
+        spec = spec.undecoded()
     classes = spec.classes
+    if options.classes not in (None, len(classes)):
+        raise InputError(f"{label}: has {len(classes)} classes, but --classes says {options.classes}")
     if options.class_names is not None:
-        classes = _read_names(options.class_names)
+        classes = read_names(options.class_names)
         if spec.task == "raw":
             raise InputError(f"{label}: its outputs are not decoded, so --class-names has nothing to name")
         if len(classes) != len(spec.classes):
@@ -45,6 +47,8 @@ def kept_classes(model: AnyModel, options: LoadOptions, data_classes: Sequence[s
         raise InputError("--keep-classes data: needs labelled data, given with --data; or list the classes")
     if len(ids) < 2 and model.spec.task == "classify":
         raise InputError("--keep-classes: a classifier needs at least two classes to choose between")
+    if ids == list(range(len(classes))):
+        return model
     if isinstance(model, Model):
         return keep_classes(model, ids)
     if len(ids) < len(classes):
@@ -61,11 +65,11 @@ def _listed(value: str | Sequence[str | int], known: Sequence[str] = ()) -> list
     return [name for item in value if (name := str(item).strip())]
 
 
-def _read_names(value: str | Path | Sequence[str]) -> tuple[str, ...]:
+def read_names(value: str | Path | Sequence[str]) -> tuple[str, ...]:
     if value == "imagenet":
         return imagenet_names()
     if isinstance(value, Path) or (isinstance(value, str) and ("," not in value and value.endswith(".txt"))):
         return tuple(_listed(read_text(Path(value)).splitlines()))
     if isinstance(value, str) and os.path.isfile(value):  # noqa: PTH113 (a list may be too long for Path)
-        return _read_names(Path(value))
+        return read_names(Path(value))
     return tuple(_listed(value))
