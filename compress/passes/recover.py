@@ -7,6 +7,7 @@ from pydantic import Field, PositiveFloat, PositiveInt
 from compress.model.model import Model
 from compress.passes.base import Context, Outcome, Pass
 from compress.training.distil import distil
+from compress.training.ranks import on_every_rank
 
 
 class Recover(Pass):
@@ -22,14 +23,6 @@ class Recover(Pass):
     def apply(self, model: Model, context: Context) -> Outcome:
         if model is context.original:
             return Outcome(model, "nothing to recover")
-        recovered, steps = distil(
-            model,
-            context.original,
-            context.views(context.original),
-            rate=self.rate,
-            batch=self.batch,
-            steps=self.steps,
-            seconds=context.seconds,
-            seed=context.seed,
-        )
+        settings = self.rate, self.batch, self.steps, context.seconds, context.seed
+        recovered, steps = on_every_rank(distil, model, context.original, context.pictures, *settings)
         return Outcome(recovered, f"{steps:,} steps")

@@ -65,8 +65,9 @@ def _terms(student: Sequence[Tensor], teacher: Sequence[Tensor], head: Head) -> 
             yield from _distance_terms(distances, classes, head.bins)
     elif isinstance(head, LogitsHead):
         yield _Term("softmax", pairs[0][0] / _TEMPERATURE, pairs[0][1] / _TEMPERATURE, _TEMPERATURE**2)
-        for maps in pairs[1:]:  # the logits at each position, where training has them
-            ours, theirs = (logits - logits.mean(2, keepdim=True) for logits in maps)
+        for ours, theirs in pairs[1:]:  # the logits at each position, where training has them
+            maps = ours, F.interpolate(theirs, ours.shape[2:], mode="bilinear")
+            ours, theirs = (logits - logits.mean(1, keepdim=True) for logits in maps)
             yield _Term("square", ours, theirs, 1 / ours[0].numel())
     else:
         for ours, theirs in pairs:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 from pathlib import Path
 from typing import TypeVar
 
@@ -27,9 +28,13 @@ class PicturePool:
 
     def __init__(self, paths: Sequence[Path], spec: Spec, skipped: Skipped) -> None:
         self._spec, self._skipped = spec, skipped
-        self._waiting = list(paths)
+        self._paths, self._waiting = tuple(paths), list(paths)
         self._held: list[tuple[Path, Image.Image]] = []
         self._bytes = 0
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """Another of torchrun's processes reads the pictures itself, once for all its tasks."""
+        return _own_pool, (self._paths, self._spec)
 
     def draw(self, random: np.random.Generator) -> Image.Image:
         while self._waiting and (self._bytes < _POOL_BYTES or random.random() < 0.1):
@@ -54,6 +59,11 @@ class PicturePool:
         picture = read_image(path, at_least=max(self._spec.input_size))
         height, width = (round(side * _HEADROOM) for side in place(picture.size[::-1], self._spec).resized)
         return picture.resize((width, height), Image.Resampling.BILINEAR) if width < picture.width else picture
+
+
+@lru_cache(maxsize=1)
+def _own_pool(paths: tuple[Path, ...], spec: Spec) -> PicturePool:
+    return PicturePool(paths, spec, Skipped())
 
 
 def _pop_any(items: list[T], random: np.random.Generator) -> T:

@@ -1,0 +1,112 @@
+"""Estimating what a change costs in accuracy, from pictures that need no labels and that the original may know.
+
+Labels would mislead here: the original has usually learnt these pictures by heart. Plain agreement misleads too,
+since it counts every difference as an error, also where the original was only guessing. So each picture is shown in
+several views, and labels for one view are drawn from the original's answers to the others, each as likely as the
+original thinks it. The original and the changed model are scored on the same draws.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import permutations
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image, ImageOps
+
+from compress.data.dataset import Boxes, Sample, Skipped
+from compress.data.reading import readable_images
+from compress.errors import InputError
+from compress.formats.exported import ExportedModel
+from compress.runtimes import start_runtime
+from compress.runtimes.evaluation import EVAL_CONFIDENCE, Predictor
+from compress.tasks import task_for
+from compress.tasks.boxes import Detections
+
+Scores = dict[str, float]
+_VIEWS = 3
+_DRAWS = 2
+_MOST_MARGIN = 0.2
+_MIRRORED_BELOW = 100  # pictures; a mirror image counts as another picture, since left and right may matter
+
+
+@dataclass(frozen=True)
+class _Scene:
+    picture: Image.Image
+    margins: list[tuple[int, int, int, int]]  # left, top, right and bottom, for each view
+
+
+class SecondOpinions:
+    def __init__(self, original: ExportedModel, pictures: Sequence[Path], skipped: Skipped, seed: int) -> None:
+        self._original, self._task = original, task_for(original.spec)
+        random, side = np.random.default_rng(seed), 2 * max(original.spec.input_size)
+        self._scenes = []
+        for _, picture in readable_images([Sample(path) for path in pictures], skipped, "Reading", at_least=side):
+            picture.thumbnail((side, side))
+            for shown in (picture, ImageOps.mirror(picture))[: 1 + (len(pictures) < _MIRRORED_BELOW)]:
+                self._scenes.append(_Scene(shown, [(0, 0, 0, 0), *(_margins(shown, random) for _ in range(_VIEWS - 1))]))
+        self._answers = list(self._predict(original)) if original.spec.task != "raw" else []
+        if original.spec.task == "detect":
+            self._labels = [
+                [(view, _draw_boxes(answers[other], random)) for view, other in [*_pairs()] * _DRAWS]
+                for answers in self._answers
+            ]
+            if not any(len(boxes.class_ids) for labels in self._labels for _, boxes in labels):
+                raise InputError(
+                    f"{pictures[0].parent}: the original finds nothing in these pictures, so they could show no "
+                    "loss; give pictures of what it detects, and check --imgsz"
+                )
+        self.original_scores = self._score(iter(self._answers) if self._answers else self._predict(original))
+
+    def score(self, model: ExportedModel) -> Scores:
+        return self._score(self._predict(model))
+
+    def points_lost(self, scores: Scores) -> float:
+        """In the bounded metric that loses most."""
+        return max(100 * (self.original_scores[key] - score) for key, score in scores.items())
+
+    def _score(self, predictions: Iterator[list[Any]]) -> Scores:
+        if self._original.spec.task == "classify":  # the mean over all possible draws
+            scenes = zip(predictions, self._answers, strict=True)
+            odds = [theirs[other][ours[view].argmax()] for ours, theirs in scenes for view, other in _pairs()]
+            return {"top1": float(np.mean(odds))}
+        labels = self._labels if self._answers else map(enumerate, self._predict(self._original))
+        scorer = self._task.scorer(range(len(self._original.spec.classes)))
+        for ours, drawn in zip(predictions, labels, strict=True):
+            for view, truth in drawn:
+                scorer.add(ours[view], truth)
+        metrics = scorer.result().metrics
+        return {key: metrics[key] for key in self._task.bounded_metrics}
+
+    def _predict(self, model: ExportedModel) -> Iterator[list[Any]]:
+        # One thread: a second gains a small network little, and loses much when the machine is busy.
+        predictor = Predictor(start_runtime(model, 1), model.spec)
+        for scene in self._scenes:
+            yield [_answer(predictor, scene.picture, margins) for margins in scene.margins]
+
+
+def _pairs() -> Iterator[tuple[int, ...]]:
+    return permutations(range(_VIEWS), 2)
+
+
+def _margins(picture: Image.Image, random: np.random.Generator) -> tuple[int, int, int, int]:
+    across, down = (int(side * share) for side, share in zip(picture.size, [random.uniform(0.04, _MOST_MARGIN)] * 2, strict=True))
+    left, top = int(random.integers(across + 1)), int(random.integers(down + 1))
+    return left, top, across - left, down - top
+
+
+def _answer(predictor: Predictor, picture: Image.Image, margins: tuple[int, int, int, int]) -> Any:
+    """Margins are added for a detector, so that no box is cut, and cut off for any other model."""
+    if predictor.spec.task != "detect":
+        return predictor(ImageOps.crop(picture, margins), EVAL_CONFIDENCE)  # type: ignore[arg-type]
+    padding = (predictor.spec.preprocessing.pad_value,) * 3
+    found = predictor(ImageOps.expand(picture, margins, padding), EVAL_CONFIDENCE)
+    corners = (found.corners - [*margins[:2]] * 2).clip(0, [*picture.size] * 2)
+    return replace(found, corners=corners, picture=picture.size[::-1])
+
+
+def _draw_boxes(found: Detections, random: np.random.Generator) -> Boxes:
+    drawn = random.random(len(found.scores)) < found.scores
+    height, width = found.picture
+    return Boxes.of(found.corners[drawn] / ([width, height] * 2), found.class_ids[drawn])
