@@ -5,6 +5,7 @@ It scores on pictures held out of the training split, because the recipes are ch
 
 import numpy as np
 import torch
+from compress.passes.factorise import Factorise
 
 import compress
 from benchmarks.commands import ASSETS, write_page
@@ -13,7 +14,6 @@ from compress.data.images import read_image
 from compress.model.fusing import fuse
 from compress.passes.activation import SwapActivation
 from compress.passes.base import Context
-from compress.passes.factorise import Factorise
 from compress.passes.ghost import Ghost
 from compress.passes.prune import Prune
 from compress.passes.stem import ShrinkStem

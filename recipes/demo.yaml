@@ -1,4 +1,4 @@
-# `compress demo`: the default's steps, short enough to watch.
+# `compress demo`: one round of each main pass, short enough to watch.
 version: 1
 steps:
   - ghost

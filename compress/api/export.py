@@ -1,4 +1,3 @@
-import math
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -10,12 +9,12 @@ from compress.formats.exported import METADATA_FILE
 from compress.loaders import load_model, model_label
 from compress.loaders.ensembles import ensemble_file
 from compress.loaders.options import LoadOptions, ModelSource, source_paths
+from compress.pipeline.options import DEFAULT_MAX_DROP, check_max_drop, check_precision
 from compress.pipeline.outputs import REJECTED_FOLDER, clear_run_results
 from compress.support.files import check_output_folder, output_folder
 from compress.support.progress import say
 
 _LAYOUTS = ("raw", "ultralytics")
-_PRECISIONS = ("fp16", "int8", "auto")
 
 
 def export(
@@ -25,7 +24,7 @@ def export(
     layout: str = "raw",
     precision: str = "fp16",
     data: str | Path | None = None,
-    max_drop: float = 1.0,
+    max_drop: float = DEFAULT_MAX_DROP,
     device: str = LOCAL,
     threads: int | None = None,
     **options: Any,
@@ -42,7 +41,13 @@ def export(
     if ensemble := ensemble_file(model):
         from compress.pipeline.members import run_members
 
-        same = {"precision": precision, "data": data, "max_drop": max_drop, "device": device, "threads": threads}
+        same: dict[str, Any] = {
+            "precision": precision,
+            "data": data,
+            "max_drop": max_drop,
+            "device": device,
+            "threads": threads,
+        }
         return run_members(ensemble, folder, partial(export, layout=layout, **same, **options))
     check_output_folder(folder, [*source_paths(model, settings), *([Path(data)] if data else [])])
     with helpers_started():
@@ -93,10 +98,8 @@ def export(
 def _check_options(layout: str, precision: str, data: str | Path | None, max_drop: float, device: str) -> None:
     if layout not in _LAYOUTS:
         raise InputError(f"--layout {layout}: expected {' or '.join(_LAYOUTS)}")
-    if precision not in _PRECISIONS:
-        raise InputError(f"--precision {precision}: expected one of {', '.join(_PRECISIONS)}")
-    if not 0 <= max_drop < math.inf:
-        raise InputError(f"--max-drop {max_drop}: must be zero or more points")
+    check_precision(precision)
+    check_max_drop(max_drop)
     if precision == "fp16" and (data or device != LOCAL):
         raise InputError("--data and --device apply to INT8; add --precision int8 or --precision auto")
     if precision != "fp16" and not data:

@@ -19,8 +19,8 @@ from compress.papers.plan import Settings
 from compress.papers.rendering import tables_of, write_documents
 from compress.papers.rice import RICE
 from compress.papers.study import Bench, Commands, Study
-from compress.pipeline.budget import parse_duration
 from compress.report.html import write_tables_page
+from compress.support.budget import parse_duration
 from compress.support.files import output_folder, write_text
 from compress.training.recipe import read_recipe
 from compress.zoo.yolo import YOLO_SPEC

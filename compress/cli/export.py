@@ -3,7 +3,7 @@ from typing import Any
 import click
 
 import compress
-from compress.cli.shared import device_option, json_option, model_options, show, threads_option
+from compress.cli.shared import device_option, json_option, model_options, precision_option, show, threads_option
 from compress.errors import TargetMissed
 
 
@@ -17,13 +17,7 @@ from compress.errors import TargetMissed
     show_default=True,
     help="ultralytics: boxes decoded in the graph, and metadata.yaml; name the folder NAME_ncnn_model.",
 )
-@click.option(
-    "--precision",
-    type=click.Choice(["fp16", "int8", "auto"], case_sensitive=False),
-    default="fp16",
-    show_default=True,
-    help="int8: as many layers as --max-drop allows. auto: only where --device measures INT8 faster.",
-)
+@precision_option
 @click.option("--data", metavar="D", help="For INT8: a data set, or a folder of pictures without labels.")
 @click.option("--max-drop", default=1.0, show_default=True, metavar="P", help="Points of accuracy that INT8 may lose.")
 @device_option

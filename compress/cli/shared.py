@@ -6,6 +6,8 @@ from typing import Any, TypeVar
 
 import click
 
+from compress.pipeline.options import PRECISIONS
+
 Command = TypeVar("Command", bound=Callable[..., Any])
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON value and nothing else.")
@@ -17,6 +19,13 @@ threads_option = click.option(
     type=click.IntRange(1, 256),
     metavar="N",
     help="Inference threads.  [default: big cores, at most 4]",
+)
+precision_option = click.option(
+    "--precision",
+    type=click.Choice(PRECISIONS, case_sensitive=False),
+    default="fp16",
+    show_default=True,
+    help="int8: as many layers as --max-drop allows. auto: only where --device measures INT8 faster.",
 )
 
 # One for each field of LoadOptions.
@@ -56,11 +65,13 @@ def show(result: Any, as_json: bool, as_text: Callable[[Any], str]) -> None:
 
 def show_run(report: dict[str, Any], as_json: bool) -> None:
     from compress.errors import TargetMissed
-    from compress.report.stages import stage_table
+    from compress.report.stages import report_text
     from compress.report.table import printable
 
-    show(report, as_json, lambda _: stage_table(report).text())
+    runs = report.get("members", [report])
+    show(report, as_json, lambda _: "\n\n".join(map(report_text, runs)))
+    for run in runs:
+        if run["accepted"] and not as_json:
+            click.echo(f"\n{printable(run['verdict'])}")
     if not report["accepted"]:
-        raise TargetMissed(report["verdict"])
-    if not as_json:
-        click.echo(f"\n{printable(report['verdict'])}")
+        raise TargetMissed(" ".join(run["verdict"] for run in runs if not run["accepted"]))

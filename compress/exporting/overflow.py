@@ -14,11 +14,11 @@ from compress.data.images import read_image
 from compress.data.synthetic import sample_frame
 from compress.errors import InputError
 from compress.formats.exported import ExportedModel
-from compress.formats.ncnn_param import ACTIVATION_PARAMS, ACTIVATION_TYPE, Layer, read_param, write_param
+from compress.formats.ncnn_param import ACTIVATION_PARAMS, ACTIVATION_TYPE, FEATURE_MASK, Layer, read_param, write_param
 from compress.runtimes.ncnn_runtime import NcnnRuntime
 from compress.tasks.preprocess import prepare
 
-_FEATURE_MASK, _NO_FP16 = 31, "3"
+_NO_FP16 = "3"
 _LARGEST_FP16 = 65504
 # Room for pictures that stir the network more than those scanned, and for a layer's partial sums.
 _HEADROOM = 8
@@ -55,7 +55,7 @@ def keep_in_fp32(layers: Sequence[Layer], names: Collection[str]) -> list[Layer]
             widened = {blob: f"{blob}_fp32" for blob in layer.inputs if blob not in in_fp32}
             result += [Layer("Dropout", f"to_{new}", (old,), (new,)) for old, new in widened.items()]
             inputs = tuple(widened.get(blob, blob) for blob in layer.inputs)
-            layer = replace(layer, inputs=inputs, params={**layer.params, _FEATURE_MASK: _NO_FP16})
+            layer = replace(layer, inputs=inputs, params={**layer.params, FEATURE_MASK: _NO_FP16})
         result.append(layer)
     return result
 

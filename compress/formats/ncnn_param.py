@@ -10,6 +10,7 @@ from compress.support.files import read_text, write_text
 _MAGIC = "7767517"
 # The keys of an activation that is fused into a convolution or an InnerProduct.
 ACTIVATION_TYPE, ACTIVATION_PARAMS = 9, -23310
+FEATURE_MASK = 31  # each bit turns a feature off for one layer
 
 
 @dataclass(frozen=True)

@@ -5,14 +5,13 @@ from dataclasses import replace
 from compress.model.model import Model
 from compress.passes.base import Context, Outcome, Pass
 from compress.passes.calibration import calibrate
+from compress.passes.edits.levers import SLOW_ACTIVATIONS
 from compress.passes.refit import refit
-
-_SLOW = ("silu", "mish", "gelu")
 
 
 class SwapActivation(Pass):
     def apply(self, model: Model, context: Context) -> Outcome:
-        swapped = {node.name: replace(node, op="hardswish") for node in model.graph.nodes if node.op in _SLOW}
+        swapped = {n.name: replace(n, op="hardswish") for n in model.graph.nodes if n.op in SLOW_ACTIVATIONS}
         if not swapped:
             return Outcome(model, "no slow activation")
         calibration = calibrate(model, context)

@@ -6,6 +6,9 @@ from dataclasses import dataclass
 
 from compress.data.dataset import Sample
 from compress.devices.latency import LatencyModel
+from compress.errors import ToolError
+from compress.model.checking import check_model
+from compress.model.graph import GraphError
 from compress.model.model import Model
 from compress.model.network import infer_shapes
 from compress.support.documents import Record
@@ -19,7 +22,7 @@ class Context:
     latency: LatencyModel
     seed: int
     seconds: float  # what this pass may spend
-    labelled: Sequence[Sample] = ()  # those of the pictures that have a class
+    labelled: Sequence[Sample] = ()  # those of the pictures that have labels
 
     def views(self, model: Model) -> Views:
         return Views(self.pictures, model.spec, self.seed)
@@ -45,3 +48,11 @@ class Pass(Record):
     @abstractmethod
     def apply(self, model: Model, context: Context) -> Outcome:
         """Takes a fused model and returns one."""
+
+    def apply_and_check(self, model: Model, context: Context) -> Outcome:
+        outcome = self.apply(model, context)
+        try:
+            check_model(outcome.model)
+        except GraphError as error:
+            raise ToolError(f"the {type(self).__name__} pass left a broken model: {error}") from error
+        return outcome

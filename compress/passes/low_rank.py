@@ -30,7 +30,9 @@ class Joint:
 def add_joints(graph: Graph, shapes: Shapes, latency: LatencyModel) -> tuple[Graph, list[Joint]]:
     old = _linear_pairs(graph)
     makers, readers = {maker for maker, _ in old}, {reader for _, reader in old}
-    convs = [n for n in graph.nodes if n.op == "conv" and n.is_dense and n.inputs != (INPUT,) and n.weight[0, 0].size > 1]
+    convs = [
+        n for n in graph.nodes if n.op == "conv" and n.is_dense and n.inputs != (INPUT,) and n.weight[0, 0].size > 1
+    ]
     sides = {n.name: [_identity(name, name, shapes[name][1]) for name in (n.inputs[0], n.name)] for n in convs}
     latency.prepare((node, shapes) for pair in sides.values() for node in pair)
     changes, joints = {}, []

@@ -17,7 +17,9 @@ from compress.passes.refit import Target, refit
 from compress.passes.selection import Selection
 from compress.passes.split_slices import split_sliced_convs
 
-_SIZE_WEIGHT = 0.15  # in choosing channels, a share of the original's size counts as this much of that share of its time
+_SIZE_WEIGHT = (
+    0.15  # in choosing channels, a share of the original's size counts as this much of that share of its time
+)
 
 
 class Prune(Pass):

@@ -7,7 +7,6 @@ all of a pruned network's other layers. Pruning cannot help: the input has no ch
 from dataclasses import replace
 from typing import Annotated
 
-import numpy as np
 from pydantic import Field
 
 from compress.model.graph import INPUT
@@ -15,6 +14,7 @@ from compress.model.model import Model
 from compress.model.network import infer_shapes
 from compress.passes.base import Context, Outcome, Pass
 from compress.passes.calibration import calibrate
+from compress.passes.edits.levers import with_window
 from compress.passes.refit import refit
 
 
@@ -23,13 +23,11 @@ class ShrinkStem(Pass):
 
     def apply(self, model: Model, context: Context) -> Outcome:
         stem = model.graph.sole_consumer(INPUT)
-        if stem is None or stem.op != "conv" or min(stem.weight.shape[2:]) <= self.kernel:
+        if stem is None or stem.op != "conv" or not stem.is_dense or min(stem.weight.shape[2:]) <= self.kernel:
             return Outcome(model, "no large stem")
         if max(stem.attrs["stride"]) >= self.kernel:
             return Outcome(model, "kept: a smaller kernel would skip pixels")
-        small = replace(
-            stem, attrs={**stem.attrs, "padding": ((self.kernel - 1) // 2,) * 2, "dilation": (1, 1)}
-        ).with_weights(weight=np.zeros((*stem.weight.shape[:2], self.kernel, self.kernel)))
+        small = with_window(stem, self.kernel, stem.attrs["stride"])
         size = model.spec.input_size
         alone = [replace(model.graph, outputs=(stem.name,)).edited({stem.name: node}) for node in (stem, small)]
         if infer_shapes(alone[0], size) != infer_shapes(alone[1], size):

@@ -1,92 +1,127 @@
-"""One run: export the original, compress it, export and measure the result, and hand over what meets the bound."""
+"""One run: export the original, compress it, export and measure the result, and hand over what meets the goal."""
 
 import json
 import time
-from dataclasses import asdict, dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from compress.devices.local import LocalDevice
-from compress.errors import TargetMissed
+from compress.data.dataset import Sample
 from compress.exporting.folder import publish, write_export
-from compress.exporting.ncnn_file import write_ncnn
-from compress.exporting.onnx_file import write_onnx
-from compress.formats.exported import MANIFEST_FILE, ONNX_FILE, PARAM_FILE, ExportedModel
-from compress.formats.manifest import read_manifest
-from compress.model.counting import count_model
-from compress.pipeline.budget import Budget
+from compress.formats.exported import ExportedModel
+from compress.passes.cache import ModelCache
+from compress.pipeline.finishing import Finished, finish
+from compress.pipeline.insight import gather_insight
 from compress.pipeline.job import Job
-from compress.pipeline.judge import Judge
-from compress.pipeline.outputs import REJECTED_FOLDER, REPORT_JSON, REPORT_MARKDOWN, clear_run_results
-from compress.pipeline.stages import run_stages
+from compress.pipeline.judge import Examination, Judge
+from compress.pipeline.outputs import REJECTED_FOLDER, REPORT_HTML, REPORT_JSON, REPORT_MARKDOWN, clear_run_results
+from compress.pipeline.proposal import Proposal
+from compress.pipeline.rows import Rows, candidate_rows
+from compress.pipeline.searching import search
+from compress.pipeline.stages import follow_recipe
+from compress.pipeline.timetable import Timetable
 from compress.pipeline.verdict import describe_result
-from compress.report.efficiency import efficiency_row
-from compress.report.stages import stage_markdown
-from compress.runtimes import runtime_name
-from compress.runtimes.counting import count
-from compress.support.files import write_text
+from compress.report.comparison import Insight
+from compress.report.html import run_page
+from compress.report.stages import report_markdown
+from compress.support.budget import Budget
+from compress.support.files import new_folder, write_text
 from compress.support.progress import say
 
-_TIMING_SECONDS = 0.6
-_TIMING_OVERHEAD = 0.8  # of starting a model's process and timing its decoding
-_PHONE_SECONDS = 3.0
-_MOST_SPENT_ON_ROWS = 0.3
-_SAMPLE_PICTURES = 8
 
-
-@dataclass
-class _Row:
-    facts: dict[str, Any]
-    file: ExportedModel | None = None
-    phone: bool = field(default=False, kw_only=True)
+@dataclass(frozen=True)
+class _Result:
+    files: Finished
+    examination: Examination
+    is_within_bound: bool
 
 
 def execute(job: Job, budget: Budget, scratch: Path) -> dict[str, Any]:
-    pictures = job.split.learn[:: max(1, len(job.split.learn) // _SAMPLE_PICTURES)][:_SAMPLE_PICTURES]
     started = time.monotonic()
-    judge = Judge(job.original, job.dataset, job.split.report, job.class_ids, job.threads)
-    scored = time.monotonic()
-    lossless = write_export(job.original, _new_folder(scratch, "original"), pictures)
-    score_seconds, export_seconds = scored - started, time.monotonic() - scored
-    rows = [
-        _Row({"stage": "original", "note": "unchanged", "accuracy": judge.original_scores}, lossless.ncnn, phone=True)
-    ]
-
-    timing_seconds = _TIMING_SECONDS + _TIMING_OVERHEAD
-    reserve = export_seconds + 2 * score_seconds + 3 * timing_seconds + (4 * _PHONE_SECONDS if job.phone else 0)
-    row_seconds = len(job.steps) * (export_seconds / 2 + 0.7 * score_seconds + timing_seconds)
-    measure_stages = row_seconds < _MOST_SPENT_ON_ROWS * budget.seconds
-    stages, obstacle = [], None
-    try:
-        for stage in run_stages(job, budget, reserve + row_seconds * measure_stages):
-            stages.append(stage)
-    except TargetMissed as miss:
-        obstacle = str(miss)
-
+    lossless = write_export(job.original, new_folder(scratch / "original"), job.sample_pictures).ncnn
+    timetable = Timetable(job, lossless, time.monotonic() - started, budget.seconds)
+    cache = ModelCache(job.output, job.original, job.split.learn, [*job.settings, budget.seconds])
+    judge = None
+    if job.steps is None:
+        proposal = search(job, lossless, cache, budget, timetable.reserve, new_folder(scratch / "trial"))
+    else:
+        judge = job.judge()  # a recipe chooses nothing, so a fault in the reported pictures may as well show now
+        proposal = follow_recipe(job, job.steps, cache, budget, timetable.reserve)
+    cache.drop_unused()
     say("Exporting and measuring")
-    for number, stage in enumerate(stages):
-        row = _Row(
-            {"stage": stage.name, "note": stage.note, "seconds": stage.seconds, **asdict(count_model(stage.model))}
-        )
-        if measure_stages:
-            folder = _new_folder(scratch, f"stage{number}")
-            row.file = write_ncnn(write_onnx(stage.model, folder / ONNX_FILE), folder / PARAM_FILE)
-            row.facts["accuracy"] = judge.score(row.file)
-        rows.append(row)
-    candidate = None
-    if obstacle is None:
-        candidate = write_export(stages[-1].model, _new_folder(scratch, "candidate"), pictures)
-        precision = read_manifest(scratch / "candidate" / MANIFEST_FILE).precision.upper()
-        for name, note, file in (("onnx", "simplified", candidate.onnx), ("ncnn", precision, candidate.ncnn)):
-            rows.append(_Row({"stage": name, "note": note, "accuracy": judge.score(file)}, file, phone=name == "ncnn"))
+    finished = {
+        role: finish(job, stage.model, lossless, new_folder(scratch / role))
+        for role, stage in proposal.finalists.items()
+    }
 
-    report: dict[str, Any] = {
+    # From here on nothing is chosen: the reported pictures can only veto the finalists, in their order.
+    judge = judge or job.judge()
+    results = {role: _examine(job, judge, files) for role, files in finished.items()}
+    shown = next((role for role, result in results.items() if result.is_within_bound), "winner")
+    rows = Rows(job, judge, lossless, scratch)
+    rows.add_stages(proposal.stages, measured=timetable.measures_stages)
+    if result := results.get(shown):
+        rows.add_result(result.files, result.examination)
+    report = _report(job, judge, proposal, rows, results, shown)
+    insight = _insight(job, judge, lossless, result) if result else None
+    report |= {"budget_seconds": budget.seconds, "seconds": budget.elapsed}
+    report["verdict"] = describe_result(report, proposal.obstacle)
+    page = run_page(report, insight)
+
+    clear_run_results(job.output)
+    publish(scratch / report["delivered"], job.output)
+    if results and report["delivered"] != "winner":
+        publish(scratch / "winner", job.output / REJECTED_FOLDER)
+    write_text(job.output / REPORT_HTML, page)
+    write_text(job.output / REPORT_MARKDOWN, report_markdown(report))
+    write_text(job.output / REPORT_JSON, json.dumps(report, indent=2) + "\n")
+    return report
+
+
+def _examine(job: Job, judge: Judge, files: Finished) -> _Result:
+    examination, bound = judge.examine(files.export.ncnn), job.goal.max_drop
+    return _Result(files, examination, bound is None or max(judge.points_lost(examination.scores).values()) <= bound)
+
+
+def _report(
+    job: Job, judge: Judge, proposal: Proposal, rows: Rows, results: Mapping[str, _Result], shown: str
+) -> dict[str, Any]:
+    environments, result = rows.measure(), results.get(shown)
+    speedup = rows.facts[-1].get("phone", rows.facts[-1])["speedup"] if result else None
+    least_speedup = job.goal.speedup or (1 if job.steps is None else 0)
+    misses = {
+        "max_drop": not result or not result.is_within_bound,
+        "speedup": speedup is not None and speedup < least_speedup,
+        "precision": result is not None and job.precision == "int8" and result.files.precision != "int8",
+    }
+    verdicts = {
+        proposal.finalists[role].name: {
+            "role": role,
+            "accuracy": each.examination.scores,
+            "points_lost": judge.points_lost(each.examination.scores),
+            "interval": judge.interval(each.examination, job.seed),
+        }
+        for role, each in results.items()
+    }
+    own = verdicts[proposal.finalists[shown].name] if result else {}
+    return {
         "format": "compress-report",
         "version": 1,
         "model": job.name,
-        "input": list(job.original.spec.input_size),
-        "recipe": {"name": job.recipe, "steps": [{step.name: step.action.model_dump()} for step in job.steps]},
+        "output": str(job.output),
+        "original_input": list(job.original.spec.input_size),
+        "input": list((result.files.export.ncnn if result else job.original).spec.input_size),
+        "recipe": job.steps and {"name": job.recipe, "steps": [{s.name: s.action.model_dump()} for s in job.steps]},
         "seed": job.seed,
+        "max_drop": job.goal.max_drop,
+        "target_speedup": job.goal.speedup,
+        "accepted": not any(misses.values()),
+        "missed": [name for name, is_missed in misses.items() if is_missed],
+        "delivered": "original" if misses["max_drop"] or misses["speedup"] else shown,
+        "speedup": speedup,
+        "points_lost": own.get("points_lost"),
+        "interval": own.get("interval"),
         "data": {
             "source": str(job.dataset.source),
             "learnt_from": len(job.split.learn),
@@ -95,39 +130,14 @@ def execute(job: Job, budget: Budget, scratch: Path) -> dict[str, Any]:
             "measured_against": "labels" if judge.uses_labels else "original",
             "skipped": job.dataset.skipped.counts(),
         },
-        **_measure(job, rows, pictures),
-        "stages": [row.facts for row in rows],
-        "output": str(job.output),
-        "max_drop": job.max_drop,
-        "points_lost": judge.points_lost(rows[-1].facts["accuracy"]) if candidate else None,
-        "budget_seconds": budget.seconds,
-        "seconds": budget.elapsed,
+        **environments,
+        "stages": rows.facts,
+        "candidates": candidate_rows(proposal.candidates, verdicts),
     }
-    report["accepted"] = bool(candidate) and max(report["points_lost"].values()) <= job.max_drop
-    report["verdict"] = describe_result(report, obstacle)
-
-    clear_run_results(job.output)
-    publish(scratch / ("candidate" if report["accepted"] else "original"), job.output)
-    if candidate and not report["accepted"]:
-        publish(scratch / "candidate", job.output / REJECTED_FOLDER)
-    write_text(job.output / REPORT_MARKDOWN, stage_markdown(report))
-    write_text(job.output / REPORT_JSON, json.dumps(report, indent=2) + "\n")
-    return report
 
 
-def _measure(job: Job, rows: list[_Row], pictures: tuple[Path, ...]) -> dict[str, Any]:
-    """Fill in the rows' efficiency, all timed in turns. Returns the environments."""
-    local = LocalDevice(job.threads)
-    for device, seconds in [(local, _TIMING_SECONDS), *([(job.phone, _PHONE_SECONDS)] if job.phone else [])]:
-        timed = [(row.facts, row.file) for row in rows if row.file and (device is local or row.phone)]
-        measurements = device.measure([file for _, file in timed], seconds, pictures)
-        for (facts, file), measurement in zip(timed, measurements, strict=True):
-            figures = {"runtime": runtime_name(file), **efficiency_row(count(file), measurement)}
-            figures["speedup"] = measurement.speedup_over(measurements[0])
-            facts.update(figures if device is local else {"phone": figures})
-    return {"environment": local.environment(), **({"phone": job.phone.environment()} if job.phone else {})}
-
-
-def _new_folder(parent: Path, name: str) -> Path:
-    (parent / name).mkdir()
-    return parent / name
+def _insight(job: Job, judge: Judge, lossless: ExportedModel, result: _Result) -> Insight:
+    samples = [sample if judge.uses_labels else Sample(sample.path) for sample in judge.samples]
+    predictions = list(zip(samples, judge.original.predictions, result.examination.predictions, strict=False))
+    compressed = result.files.export.ncnn
+    return gather_insight(lossless, compressed, samples, judge.class_ids, job.dataset.skipped, job.device, predictions)

@@ -1,6 +1,5 @@
 """Running the original and the result side by side for a run's page, in bounded time and memory."""
 
-import heapq
 import random
 import time
 from collections import Counter
@@ -18,9 +17,9 @@ from compress.devices import Device
 from compress.devices.layer_times import profile_layers
 from compress.errors import InputError
 from compress.formats.exported import ExportedModel
-from compress.formats.manifest import DEFAULT_CONFIDENCE
 from compress.model.difference import relative_error
 from compress.model.spec import Spec
+from compress.pipeline.judge import agreement_confidence
 from compress.pipeline.layer_pairs import pair_layers
 from compress.report.comparison import COMPRESSED, ORIGINAL, Difference, Insight
 from compress.report.pictures import THUMBNAIL_SIDE, describe_prediction, thumbnail
@@ -74,7 +73,7 @@ def gather_insight(
     )
     spec, both = original.spec, predictions or _run_both(original, result, samples, skipped, device.threads)
     seen = [_Seen.of(*each) for each in both]
-    confidence = _confidence([each.before for each in seen])
+    confidence = agreement_confidence([each.before for each in seen])
     return Insight(
         task=spec.task,
         layers=pair_layers(original, result, before_ms, after_ms),
@@ -98,12 +97,6 @@ def _run_both(
         yield sample, before, after
         if count >= _FEWEST_PICTURES and time.monotonic() > deadline:
             return
-
-
-def _confidence(predictions: Sequence[Any]) -> float:
-    """The usual one, or as much less as gives the original a box a picture."""
-    scores = [score for found in predictions if isinstance(found, Detections) for score in found.scores.tolist()]
-    return min([DEFAULT_CONFIDENCE, *heapq.nlargest(len(predictions), scores)])
 
 
 def _accuracies(seen: Sequence[_Seen], spec: Spec, class_ids: Sequence[int], confidence: float) -> dict[str, Accuracy]:

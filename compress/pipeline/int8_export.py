@@ -17,9 +17,10 @@ from compress.formats.exported import MANIFEST_FILE, PARAM_FILE, ExportedModel
 from compress.formats.manifest import read_manifest
 from compress.loaders.ncnn_files import open_ncnn
 from compress.model.model import Model
-from compress.pipeline.job import _usable_labels
+from compress.pipeline.job import usable_labels
 from compress.pipeline.judge import Judge
-from compress.pipeline.precision import Precision, apply_precision
+from compress.pipeline.options import Precision
+from compress.pipeline.precision import apply_precision
 from compress.runtimes import default_threads
 from compress.support.progress import say
 
@@ -40,7 +41,7 @@ class Int8Export:
         if len(original.graphs) > 1:
             raise InputError(f"{name}: has {len(original.graphs)} networks, and INT8 takes models of one")
         self._original, self._max_drop, self._device = original, max_drop, device
-        self._dataset, self._class_ids = _usable_labels(dataset, original.spec, name)
+        self._dataset, self._class_ids = usable_labels(dataset, original.spec, name)
         self._split = split_for_run(self._dataset, [], _SPLIT_SEED)
         learn = set(self._split.learn)
         samples = [sample for sample in self._dataset.train if sample.path in learn]
@@ -79,7 +80,7 @@ class Int8Export:
             # With "auto", finding that INT8 does not pay is an answer too.
             "accepted": _is_int8(folder) or (precision == "auto" and not rejected),
             "max_drop": self._max_drop,
-            "original_accuracy": reporting.original_scores,
+            "original_accuracy": reporting.original.scores,
             "candidates": candidates,
             "data": {
                 "source": str(self._dataset.source),
@@ -94,7 +95,7 @@ class Int8Export:
         return Outcome(folder, None if facts["accepted"] else rejected, facts)
 
     def _judge(self, samples: Sequence[Sample]) -> Judge:
-        return Judge(self._original, self._dataset, samples, self._class_ids, default_threads())
+        return Judge(self._original, samples, self._class_ids, self._dataset.skipped, default_threads())
 
 
 def _facts(folder: Path, note: str, judge: Judge) -> dict[str, Any]:

@@ -4,7 +4,6 @@ import tempfile
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Literal
 
 from compress.devices import Device
 from compress.devices.layer_times import profile_layers
@@ -16,10 +15,9 @@ from compress.formats.exported import MANIFEST_FILE, PARAM_FILE, ExportedModel
 from compress.formats.manifest import read_manifest
 from compress.formats.ncnn_bin import FILTER_KEYS
 from compress.loaders.ncnn_files import open_ncnn
+from compress.pipeline.options import Precision
 from compress.runtimes import default_threads
 from compress.support.files import write_text
-
-Precision = Literal["fp16", "int8", "auto"]
 
 _PROFILE_SECONDS = 0.5
 _TIMING_SECONDS = 1.0

@@ -9,11 +9,12 @@ from pydantic import Field
 from compress.errors import InputError
 from compress.passes.activation import SwapActivation
 from compress.passes.base import Pass
-from compress.passes.factorise import Factorise
+from compress.passes.edits import Restructure
 from compress.passes.ghost import Ghost
 from compress.passes.head import FitHead
 from compress.passes.prune import Prune
 from compress.passes.recover import Recover
+from compress.passes.scales import DropScale
 from compress.passes.stem import ShrinkStem
 from compress.support.documents import Record, read_yaml, validate
 
@@ -21,7 +22,8 @@ PASSES: dict[str, type[Pass]] = {
     "ghost": Ghost,
     "activation": SwapActivation,
     "stem": ShrinkStem,
-    "factorise": Factorise,
+    "restructure": Restructure,
+    "drop_scale": DropScale,
     "prune": Prune,
     "recover": Recover,
     "head": FitHead,

@@ -1,53 +1,37 @@
 """Running a recipe's passes in order, or taking their results from the cache."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Sequence
+from dataclasses import replace
 
-from compress.errors import ToolError
-from compress.model.checking import check_model
-from compress.model.graph import GraphError
-from compress.model.model import Model
-from compress.passes.base import Context
-from compress.pipeline.budget import Budget
-from compress.pipeline.cache import Stage, StageCache, stage_keys
+from compress.errors import TargetMissed
+from compress.passes.cache import ModelCache
 from compress.pipeline.job import Job
+from compress.pipeline.proposal import Proposal, Stage
+from compress.pipeline.recipe import Step
+from compress.support.budget import Budget
 from compress.support.progress import say
-from compress.training.views import PicturePool
 
 
-def run_stages(job: Job, budget: Budget, reserve: float) -> Iterator[Stage]:
+def follow_recipe(job: Job, steps: Sequence[Step], cache: ModelCache, budget: Budget, reserve: float) -> Proposal:
     """`reserve` is the time that the run needs after its last pass."""
-    cache = StageCache(job.output)
-    learnt = set(job.split.learn)
-    labelled = [sample for sample in job.dataset.train if isinstance(sample.truth, int) and sample.path in learnt]
-    settings = job.seed, budget.seconds, job.threads, [sample.truth for sample in labelled]
-    keys = stage_keys(job.original, job.split.learn, job.steps, settings)
-    pictures = PicturePool(job.split.learn, job.original.spec, job.dataset.skipped)
-    model, resuming = job.original, True
-    for index, (step, key) in enumerate(zip(job.steps, keys, strict=True)):
-        heading = f"[{index + 1}/{len(job.steps)}] {step.name}"
-        stage = cache.get(key) if resuming else None
-        if stage:
+    context, model, stages = job.context(job.split.learn), job.original, list[Stage]()
+    for index, step in enumerate(steps):
+        heading, key = f"[{index + 1}/{len(steps)}] {step.name}", cache.key(model, [step.action], index)
+        if cached := cache.get(key):
+            stage = Stage(step.name, cached[0], **cached[1])
             budget.charge(stage.seconds)
             say(f"{heading}: {stage.note} (resumed from the earlier run)")
         else:
-            resuming = False  # later entries came from another result of this stage
-            cache.keep_only(keys[:index])
-            shares_left = sum(later.action.time_share for later in job.steps[index:])
-            seconds = budget.allot(step.action.time_share, shares_left, reserve)
-            started = time.monotonic()
-            context = Context(job.original, pictures, job.seed + index, job.threads, seconds, labelled)
-            outcome = step.action.apply(model, context)
-            _check(outcome.model, step.name)
+            shares_left = sum(later.action.time_share for later in steps[index:])
+            seconds, started = budget.allot(step.action.time_share, shares_left, reserve), time.monotonic()
+            try:
+                outcome = step.action.apply_and_check(model, replace(context, seed=job.seed + index, seconds=seconds))
+            except TargetMissed as miss:
+                return Proposal({}, stages, obstacle=f"{miss}. Ask for a lower speedup in the recipe")
             stage = Stage(step.name, outcome.model, outcome.note, time.monotonic() - started)
-            cache.put(key, stage)
+            cache.put(key, stage.model, {"note": stage.note, "seconds": stage.seconds})
             say(f"{heading}: {stage.note} ({stage.seconds:.0f} s)")
         model = stage.model
-        yield stage
-
-
-def _check(model: Model, step: str) -> None:
-    try:
-        check_model(model)
-    except GraphError as error:
-        raise ToolError(f"the {step} pass left a broken model: {error}") from error
+        stages.append(stage)
+    return Proposal({"winner": stages[-1]}, stages)

@@ -1,6 +1,7 @@
-"""A run's table: a row for each stage."""
+"""A run's tables: a row for each candidate of the search, and for each stage of the result."""
 
 from collections.abc import Mapping
+from statistics import median
 from typing import Any
 
 from compress.report.efficiency import METRIC_NAMES, describe_environment, figure_cells, points
@@ -30,9 +31,48 @@ def stage_table(report: Mapping[str, Any]) -> Table:
     return Table(["Stage", "", *headers], rows, _notes(report), text_columns=2)
 
 
-def stage_markdown(report: Mapping[str, Any]) -> str:
-    heading = f"# {escape_markdown(report['model'])}\n\n{escape_markdown(report['verdict'])}\n\n"
-    return heading + stage_table(report).markdown()
+def candidate_table(report: Mapping[str, Any]) -> Table:
+    candidates, metrics = report["candidates"], list(report["stages"][0]["accuracy"])
+    rows = [
+        [
+            f"{each['name']} {each['role'] or ''}".strip(),
+            each["parent"],
+            each["note"],
+            f"{each['params']:,}",
+            *(f"{each[key]:.2f}" for key in ("predicted_ms", "latency_ms", "speedup")),
+            f"{0 - each['estimated_loss']:+.1f}",
+            *(f"{0 - each['points_lost'][key]:+.1f}" if each["role"] else "" for key in metrics),
+        ]
+        for each in candidates
+    ]
+    headers = ["Candidate", "From", "Changes", "Params", "Predicted ms", "Measured ms", "Speed-up", "Estimate"]
+    errors = [abs(each["predicted_ms"] / each["latency_ms"] - 1) for each in candidates]
+    notes = [
+        "Estimate: the change in points, from agreement with the original on pictures that are not reported on.",
+        "The winner and the fallback were fixed before the reported pictures were read; only they are scored on those.",
+        f"Predicted latency was off by a median of {points(median(errors))} %, and at most {points(max(errors))} %.",
+    ]
+    return Table([*headers, *(METRIC_NAMES[key] for key in metrics)], rows, notes, text_columns=3)
+
+
+def report_tables(report: Mapping[str, Any]) -> dict[str, Table]:
+    return {"Stages": stage_table(report), **({"Candidates": candidate_table(report)} if report["candidates"] else {})}
+
+
+def report_text(report: Mapping[str, Any]) -> str:
+    """The result comes last, where a terminal shows it."""
+    return "\n\n".join(table.text() for table in reversed(report_tables(report).values()))
+
+
+def report_markdown(report: Mapping[str, Any]) -> str:
+    heading = f"# {escape_markdown(report['model'])}\n\n{escape_markdown(report['verdict'])}\n"
+    return heading + "".join(f"\n## {title}\n\n{table.markdown()}" for title, table in report_tables(report).items())
+
+
+def _interval_note(report: Mapping[str, Any]) -> list[str]:
+    intervals = (report["interval"] or {}).items()
+    ranges = ", ".join(f"{METRIC_NAMES[key]} {low:+.1f} to {high:+.1f}" for key, (low, high) in intervals)
+    return [f"The change in points, at 95 % by a paired bootstrap: {ranges}."] if ranges else []
 
 
 def _notes(report: Mapping[str, Any]) -> list[str]:
@@ -41,7 +81,8 @@ def _notes(report: Mapping[str, Any]) -> list[str]:
     which = f"pictures set aside with seed {report['seed']}" if data["set_aside"] else "pictures"
     notes = [
         f"Accuracy {against} on {data['reported_on']} {which}; learnt from {data['learnt_from']} others.",
-        "Every row but onnx is timed as NCNN FP16. Speed-ups count the network and decoding.",
+        *_interval_note(report),
+        "Every row but onnx is timed in NCNN. Speed-ups count the network and decoding.",
         *(describe_environment(report[key]) for key in ("environment", "phone") if key in report),
     ]
     remarks = (stage["note"].partition("; ")[2] for stage in report["stages"])

@@ -1,29 +1,41 @@
-"""A model that the search has tried, and how one is exported, timed and scored."""
+"""Making a candidate from another: its passes, then its time on the device and its estimated loss."""
 
+import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from compress.devices import Device
-from compress.exporting.folder import write_export
+from compress.errors import TargetMissed
+from compress.exporting.folder import write_unchecked_ncnn
 from compress.formats.exported import ExportedModel
 from compress.model.model import Model
-from compress.search.opinions import Scores, SecondOpinions
+from compress.passes.base import Context, Pass
+from compress.passes.cache import ModelCache
+from compress.passes.recover import Recover
+from compress.search.estimates import Estimates, Scores
+from compress.support.budget import Budget
 from compress.support.documents import Record
+from compress.support.progress import say
 
 _TIMING_SECONDS = 0.5
+_LEAST_SHARE_OF_A_PASS = 0.01  # of the budget
 
 
 class Findings(Record):
     name: str
-    note: str
-    seconds: float  # that it took to make and assess
-    speedup: float  # measured beside the original, decoding counted
-    network_speedup: float
-    predicted_speedup: float  # of the network, before it was measured
-    agreement: Scores  # with the original's second opinions, on the pictures held apart
-    cautious_loss: float  # points, on those pictures
-    hopeful_loss: float  # on pictures that it has learnt from, if the original has too; otherwise the same
+    parent: str | None = None
+    note: str = ""
+    seconds: float = 0.0  # that it took to make and assess
+    overhead: float = 0.0  # the part of those not spent on recovery
+    speedup: float = 1.0  # measured beside the original, decoding counted
+    network_speedup: float = 1.0
+    latency_ms: float = 0.0
+    predicted_ms: float = 0.0  # from the layer table and the parent's measurement
+    agreement: Scores
+    estimated_loss: float = 0.0  # points
+    cautious_loss: float = 0.0  # on the pictures held apart, also if the original has learnt them
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,31 +43,76 @@ class Candidate:
     model: Model
     findings: Findings
 
+    @property
+    def speedup(self) -> float:
+        return self.findings.speedup
 
-@dataclass(frozen=True)
-class Assessor:
-    original: ExportedModel
-    held_apart: SecondOpinions
-    shared: SecondOpinions | None  # on pictures that the original has been trained on, as the candidates are
+    @property
+    def loss(self) -> float:
+        return self.findings.estimated_loss
+
+
+@dataclass
+class Workshop:
+    context: Context
+    lossless: ExportedModel
+    estimates: Estimates
     device: Device
     pictures: Sequence[Path]  # for timing the decoding
+    cache: ModelCache
+    budget: Budget
     scratch: Path
 
-    def export(self, model: Model) -> ExportedModel:
-        folder = self.scratch / "trial"
-        folder.mkdir(exist_ok=True)
-        return write_export(model, folder).ncnn
+    def __post_init__(self) -> None:
+        self.original = Candidate(self.context.original, Findings(name="original", agreement={}))
+        self.tried: list[Candidate] = []
 
-    def speedups(self, file: ExportedModel) -> tuple[float, float]:
-        """With decoding, and of the network alone."""
-        before, after = self.device.measure([self.original, file], _TIMING_SECONDS, self.pictures)
-        return after.speedup_over(before), before.latency_ms / after.latency_ms
+    def make(self, parent: Candidate, passes: Sequence[Pass], seconds: float = 0.0) -> Candidate:
+        """`seconds` is for recovery."""
+        name = str(len(self.tried) + 1)
+        key = self.cache.key(parent.model, passes, name, len(self.context.pictures.paths))
+        if cached := self.cache.get(key):
+            made = Candidate(cached[0], Findings(**cached[1]))
+            self.budget.charge(made.findings.seconds)
+        else:
+            made = self._make(name, parent, passes, seconds)
+            self.cache.put(key, made.model, made.findings.model_dump())
+        self.tried.append(made)
+        when = "resumed from the earlier run" if cached else f"{made.findings.seconds:.0f} s"
+        say(f"[{name}] {made.speedup:.2f}x, about {0 - made.loss:+.1f} points: {made.findings.note} ({when})")
+        return made
 
-    def losses(self, file: ExportedModel) -> tuple[Scores, float, float]:
-        agreement = self.held_apart.score(file)
-        cautious = self.held_apart.points_lost(agreement)
-        return agreement, cautious, min(cautious, self.hopeful_loss(file)) if self.shared else cautious
+    def predicted_speedup(self, model: Model) -> float:
+        return self.context.predicted_ms(self.original.model) / self.context.predicted_ms(model)
 
-    def hopeful_loss(self, file: ExportedModel) -> float:
-        opinions = self.shared or self.held_apart
-        return opinions.points_lost(opinions.score(file))
+    def _make(self, name: str, parent: Candidate, passes: Sequence[Pass], seconds: float) -> Candidate:
+        started, model, notes, recovering = time.monotonic(), parent.model, [], 0.0
+        for step in passes:
+            allowed, begun = max(seconds / 4, _LEAST_SHARE_OF_A_PASS * self.budget.seconds), time.monotonic()
+            context = replace(self.context, seed=self.context.seed + len(self.tried), seconds=allowed)
+            with suppress(TargetMissed):  # nothing is left to prune, which the measurement will show
+                outcome = step.apply_and_check(
+                    model, replace(context, seconds=max(seconds, 0.5)) if isinstance(step, Recover) else context
+                )
+                notes += [outcome.note] * (outcome.model is not model)
+                model = outcome.model
+            recovering += (time.monotonic() - begun) * isinstance(step, Recover)
+        gain = self.predicted_speedup(model) / self.predicted_speedup(parent.model)
+        file = write_unchecked_ncnn(model, self.scratch)
+        before, after = self.device.measure([self.lossless, file], _TIMING_SECONDS, self.pictures)
+        agreement, estimated, cautious = self.estimates.of(file)
+        findings = Findings(
+            name=name,
+            parent=parent.findings.name,
+            note=", ".join(note.partition(";")[0] for note in notes) or "unchanged",
+            seconds=time.monotonic() - started,
+            overhead=time.monotonic() - started - recovering,
+            speedup=after.speedup_over(before),
+            network_speedup=before.latency_ms / after.latency_ms,
+            latency_ms=after.latency_ms,
+            predicted_ms=before.latency_ms / (parent.findings.network_speedup * gain),
+            agreement=agreement,
+            estimated_loss=estimated,
+            cautious_loss=cautious,
+        )
+        return Candidate(model, findings)

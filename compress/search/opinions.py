@@ -21,12 +21,14 @@ from compress.errors import InputError
 from compress.formats.exported import ExportedModel
 from compress.runtimes import start_runtime
 from compress.runtimes.evaluation import EVAL_CONFIDENCE, Predictor
+from compress.search.estimates import Scores
 from compress.tasks import task_for
 from compress.tasks.boxes import Detections
 
-Scores = dict[str, float]
 _VIEWS = 3
 _DRAWS = 2
+# A detector agrees with its own boxes far better than with real labels, so a change costs more points against them.
+_BOX_SEVERITY = 2.5
 _MOST_MARGIN = 0.2
 _MIRRORED_BELOW = 100  # pictures; a mirror image counts as another picture, since left and right may matter
 
@@ -45,8 +47,10 @@ class SecondOpinions:
         for _, picture in readable_images([Sample(path) for path in pictures], skipped, "Reading", at_least=side):
             picture.thumbnail((side, side))
             for shown in (picture, ImageOps.mirror(picture))[: 1 + (len(pictures) < _MIRRORED_BELOW)]:
-                self._scenes.append(_Scene(shown, [(0, 0, 0, 0), *(_margins(shown, random) for _ in range(_VIEWS - 1))]))
-        self._answers = list(self._predict(original)) if original.spec.task != "raw" else []
+                self._scenes.append(
+                    _Scene(shown, [(0, 0, 0, 0), *(_margins(shown, random) for _ in range(_VIEWS - 1))])
+                )
+        self._answers = list(self._predict(original))
         if original.spec.task == "detect":
             self._labels = [
                 [(view, _draw_boxes(answers[other], random)) for view, other in [*_pairs()] * _DRAWS]
@@ -57,23 +61,23 @@ class SecondOpinions:
                     f"{pictures[0].parent}: the original finds nothing in these pictures, so they could show no "
                     "loss; give pictures of what it detects, and check --imgsz"
                 )
-        self.original_scores = self._score(iter(self._answers) if self._answers else self._predict(original))
+        self.original_scores = self._score(iter(self._answers))
 
     def score(self, model: ExportedModel) -> Scores:
         return self._score(self._predict(model))
 
-    def points_lost(self, scores: Scores) -> float:
-        """In the bounded metric that loses most."""
-        return max(100 * (self.original_scores[key] - score) for key, score in scores.items())
+    def points_lost(self, scores: Scores) -> Scores:
+        """As real labels would show them."""
+        severity = _BOX_SEVERITY if self._original.spec.task == "detect" else 1
+        return {key: 100 * (self.original_scores[key] - score) / severity for key, score in scores.items()}
 
     def _score(self, predictions: Iterator[list[Any]]) -> Scores:
         if self._original.spec.task == "classify":  # the mean over all possible draws
             scenes = zip(predictions, self._answers, strict=True)
             odds = [theirs[other][ours[view].argmax()] for ours, theirs in scenes for view, other in _pairs()]
             return {"top1": float(np.mean(odds))}
-        labels = self._labels if self._answers else map(enumerate, self._predict(self._original))
         scorer = self._task.scorer(range(len(self._original.spec.classes)))
-        for ours, drawn in zip(predictions, labels, strict=True):
+        for ours, drawn in zip(predictions, self._labels, strict=True):
             for view, truth in drawn:
                 scorer.add(ours[view], truth)
         metrics = scorer.result().metrics
@@ -91,15 +95,16 @@ def _pairs() -> Iterator[tuple[int, ...]]:
 
 
 def _margins(picture: Image.Image, random: np.random.Generator) -> tuple[int, int, int, int]:
-    across, down = (int(side * share) for side, share in zip(picture.size, [random.uniform(0.04, _MOST_MARGIN)] * 2, strict=True))
+    share = random.uniform(0.04, _MOST_MARGIN)
+    across, down = (int(side * share) for side in picture.size)
     left, top = int(random.integers(across + 1)), int(random.integers(down + 1))
     return left, top, across - left, down - top
 
 
 def _answer(predictor: Predictor, picture: Image.Image, margins: tuple[int, int, int, int]) -> Any:
-    """Margins are added for a detector, so that no box is cut, and cut off for any other model."""
+    """Margins are added for a detector, so that no box is cut, and cut off for a classifier."""
     if predictor.spec.task != "detect":
-        return predictor(ImageOps.crop(picture, margins), EVAL_CONFIDENCE)  # type: ignore[arg-type]
+        return predictor(ImageOps.crop(picture, margins), EVAL_CONFIDENCE)
     padding = (predictor.spec.preprocessing.pad_value,) * 3
     found = predictor(ImageOps.expand(picture, margins, padding), EVAL_CONFIDENCE)
     corners = (found.corners - [*margins[:2]] * 2).clip(0, [*picture.size] * 2)

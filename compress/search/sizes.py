@@ -2,13 +2,27 @@
 
 import statistics
 from collections.abc import Sequence
+from dataclasses import replace
 
 from compress.errors import InputError
-from compress.model.spec import AnchorHead, DistanceHead, LogitsHead, Size, Spec
+from compress.model.model import Model
+from compress.model.spec import AnchorHead, DistanceHead, LogitsHead, Size, Spec, format_size
+from compress.passes.base import Context, Outcome, Pass
 from compress.tasks.preprocess import place
 
 _SHRINKS = (1.0, 0.8, 0.7, 0.6, 0.5)
 _LEAST_STEP = 16
+
+
+class Resize(Pass):
+    size: Size
+
+    def apply(self, model: Model, context: Context) -> Outcome:
+        return Outcome(at_size(model, self.size), f"input {format_size(self.size)}")
+
+
+def at_size(model: Model, size: Size) -> Model:
+    return replace(model, spec=model.spec.resized(size, "the model"))
 
 
 def check_resizable(spec: Spec, name: str) -> None:

@@ -1,90 +1,65 @@
 """Teaching a changed network to answer as the original does."""
 
-from collections import deque
 from collections.abc import Sequence
+from dataclasses import dataclass
 
-import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
-from compress.model.graph import Array
+from compress.data.dataset import Sample
 from compress.model.model import Model
-from compress.model.network import Network
-from compress.model.spec import Spec
-from compress.training.hardware import mixed_precision, place_network, to_input
+from compress.training.hardware import mixed_precision, place_network
+from compress.training.labelled import loss_on_outputs
+from compress.training.lessons import Lessons, answers_of
 from compress.training.loop import train
 from compress.training.losses import distillation_loss
 from compress.training.ranks import rank
-from compress.training.regridding import restate, teacher_size
-from compress.training.views import PicturePool, Views
-
-_MEMORY_BYTES = 400e6
-_USES = 4
+from compress.training.views import PicturePool
 
 
-class _Lessons:
-    """Views with the teacher's answers. Each is used several times, since asking the teacher is the slow part."""
-
-    def __init__(self, teacher: Model, student: Spec, pictures: PicturePool, batch: int, seed: Sequence[int]) -> None:
-        self._teacher, self._student, self._batch = place_network(teacher.graph), student, batch
-        self._spec = teacher.spec.resized(teacher_size(student, teacher.spec), "the original")
-        self._views, self._random = Views(pictures, self._spec, seed), np.random.default_rng(seed)
-        self._kept: deque[tuple[Array, list[Tensor]]] = deque()
-        self._served = 0
-
-    def next(self) -> tuple[Tensor, list[Tensor]]:
-        if self._served % _USES == 0 or len(self._kept) < 8 * self._batch:
-            lessons = self._ask_teacher()
-        else:
-            lessons = [self._kept[i] for i in self._random.choice(len(self._kept), self._batch, replace=False)]
-        self._served += 1
-        # Kept channels-last, as the student's outputs are.
-        answers = [torch.stack(own).movedim(-1, 1) for own in zip(*(answer for _, answer in lessons), strict=True)]
-        return to_input(np.stack([view for view, _ in lessons]), self._spec.preprocessing), answers
-
-    def _ask_teacher(self) -> list[tuple[Array, list[Tensor]]]:
-        views = self._views.batch(self._batch)
-        with torch.no_grad(), mixed_precision():
-            outputs = _answers(self._teacher, to_input(views, self._spec.preprocessing), self._spec)
-        outputs = restate(outputs, self._spec, self._student)
-        if self._student.input_size != self._spec.input_size:
-            smooth = self._spec.preprocessing.interpolation != "bilinear"
-            planes = torch.from_numpy(views).permute(0, 3, 1, 2)
-            planes = F.interpolate(planes, self._student.input_size, mode="bilinear", antialias=smooth)
-            views = planes.permute(0, 2, 3, 1).numpy()
-        lessons = [(view, [output[index].movedim(0, -1) for output in outputs]) for index, view in enumerate(views)]
-        lesson_bytes = views[0].nbytes + sum(output[0].nbytes for output in outputs)
-        self._kept.extend(lessons)
-        while len(self._kept) > max(_MEMORY_BYTES / lesson_bytes, 8 * self._batch):
-            self._kept.popleft()
-        return lessons
+@dataclass(frozen=True)
+class Course:
+    pictures: PicturePool
+    labelled: Sequence[Sample]  # those of the pictures whose labels are to be learnt too
+    label_pull: float  # the labels' gradient at the outputs, against the teacher's
+    rate: float
+    batch: int
+    steps: int
+    seconds: float
+    seed: int
 
 
-def _answers(network: Network, images: Tensor, spec: Spec) -> list[Tensor]:
-    """The outputs. A classifier that ends by averaging also gives its logits at each position, which teach more."""
-    graph = network.graph
-    head = graph[graph.outputs[0]]
-    if spec.task == "classify" and head.op == "linear" and graph[head.inputs[0]].op == "flatten":
-        pool = graph[graph[head.inputs[0]].inputs[0]]
-        if pool.op == "global_avg_pool":
-            logits, features = network.trace(images, [head.name, pool.inputs[0]])
-            return [logits, network.layers[head.name](features.movedim(1, -1)).movedim(-1, 1)]
-    return network(images)
+class _Balance:
+    """Weighs one loss against another by their gradients, since each head's losses have their own scale."""
+
+    def __init__(self) -> None:
+        self._norms, self._calls = torch.zeros(2), 0
+
+    def weight(self, leading: Tensor, other: Tensor, outputs: Sequence[Tensor]) -> float:
+        if self._calls % 10 == 0:
+            gradients = (torch.autograd.grad(loss, outputs, retain_graph=True) for loss in (leading, other))
+            norms = [float(torch.stack([part.float().norm() for part in parts]).norm()) for parts in gradients]
+            self._norms = 0.9 * self._norms + torch.tensor(norms)
+        self._calls += 1
+        return float(self._norms[0] / self._norms[1].clamp(min=1e-12))
 
 
-def distil(
-    student: Model, teacher: Model, pictures: PicturePool, rate: float, batch: int, steps: int, seconds: float, seed: int
-) -> tuple[Model, int]:
+def distil(student: Model, teacher: Model, course: Course) -> tuple[Model, int]:
     """The trained student, and the steps taken. Each of torchrun's processes draws views of its own."""
-    lessons = _Lessons(teacher, student.spec, pictures, batch, (seed, rank()))
-    network = place_network(student.graph)
+    lessons = Lessons(teacher, student.spec, course.pictures, course.labelled, (course.seed, rank()))
+    network, head, balance = place_network(student.graph), student.spec.head, _Balance()
 
     def batch_loss() -> Tensor:
-        images, answers = lessons.next()
+        images, answers, truths = lessons.batch(course.batch)
         with mixed_precision():
-            outputs = _answers(network, images, student.spec)
-        return distillation_loss(outputs, answers, student.spec.head)
+            outputs = answers_of(network, images, student.spec)
+        loss = distillation_loss(outputs, answers, head)
+        if known := {index: truth for index, truth in enumerate(truths) if truth}:
+            own = outputs if len(known) == len(truths) else [output[list(known)] for output in outputs]
+            on_labels = loss_on_outputs(own, list(known.values()), head)
+            weight = course.label_pull * balance.weight(loss, on_labels, outputs) * len(known) / len(truths)
+            loss = loss + weight * on_labels
+        return loss
 
-    taken = train(network, batch_loss, rate=rate, steps=steps, seconds=seconds, label="Distilling")
+    taken = train(network, batch_loss, rate=course.rate, steps=course.steps, seconds=course.seconds, label="Distilling")
     return student.with_graph(network.to_graph()), taken

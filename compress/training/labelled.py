@@ -39,7 +39,9 @@ def truth_of(view: View) -> Truth:
     return corners, class_ids
 
 
-def loss_on_outputs(outputs: Sequence[Tensor], truths: Sequence[Truth], head: Head, box_loss: BoxLoss = "ciou") -> Tensor:
+def loss_on_outputs(
+    outputs: Sequence[Tensor], truths: Sequence[Truth], head: Head, box_loss: BoxLoss = "ciou"
+) -> Tensor:
     if isinstance(head, AnchorHead):
         return anchor_loss(outputs, truths, head, BOX_LOSSES[box_loss])
     if isinstance(head, DistanceHead):

@@ -13,17 +13,16 @@ from compress.model.spec import Spec
 from compress.tasks.preprocess import place
 from compress.training.ranks import world_size
 
-_MOST_BYTES = 2e9
 _HEADROOM = 1.25  # pictures are kept this much larger than the network sees them, for zooming in
 
 
 class Pictures:
     """Once the cache is full it stays as it is: under shuffling, no picture is likelier to come next than another."""
 
-    def __init__(self, samples: Sequence[Sample], spec: Spec, skipped: Skipped) -> None:
+    def __init__(self, samples: Sequence[Sample], spec: Spec, skipped: Skipped, most_bytes: float = 2e9) -> None:
         self._samples, self._spec, self._skipped = samples, spec, skipped
         self._held: dict[int, Image.Image] = {}
-        self._room = min(_MOST_BYTES, psutil.virtual_memory().available / 4 / world_size())
+        self._room = min(most_bytes, psutil.virtual_memory().available / 4 / world_size())
         self._lock = threading.Lock()
 
     def __len__(self) -> int:

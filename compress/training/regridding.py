@@ -40,7 +40,7 @@ def restate(answers: Sequence[Tensor], teacher: Spec, student: Spec) -> list[Ten
 def _nearest_cells(maps: Tensor, shrink: Sequence[float]) -> tuple[Tensor, Tensor, Tensor]:
     """For each student cell: the teacher cell under its centre, and where that cell's centre lies from its own.
 
-    Also the factor from teacher cells to student cells. Both are x first, and shaped to go with (..., 2, rows, columns).
+    Also the factor from teacher cells to student cells. Both are x first, and go with (..., 2, rows, columns).
     """
     maps, shifts = maps.float(), []
     for axis, factor in zip((2, 3), shrink, strict=True):

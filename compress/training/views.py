@@ -28,13 +28,13 @@ class PicturePool:
 
     def __init__(self, paths: Sequence[Path], spec: Spec, skipped: Skipped) -> None:
         self._spec, self._skipped = spec, skipped
-        self._paths, self._waiting = tuple(paths), list(paths)
+        self.paths, self._waiting = tuple(paths), list(paths)
         self._held: list[tuple[Path, Image.Image]] = []
         self._bytes = 0
 
     def __reduce__(self) -> tuple[object, ...]:
         """Another of torchrun's processes reads the pictures itself, once for all its tasks."""
-        return _own_pool, (self._paths, self._spec)
+        return _own_pool, (self.paths, self._spec)
 
     def draw(self, random: np.random.Generator) -> Image.Image:
         while self._waiting and (self._bytes < _POOL_BYTES or random.random() < 0.1):

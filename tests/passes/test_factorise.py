@@ -1,6 +1,7 @@
+from compress.passes.factorise import Factorise
+
 from compress.exporting.verify import relative_error
 from compress.model.graph import INPUT
-from compress.passes.factorise import Factorise
 from compress.passes.prune import Prune
 from compress.training.hardware import to_input
 from tests.networks import Sketch, outputs_of

@@ -1,4 +1,5 @@
 import pytest
+from compress.passes.ghost.timing import ghost_is_faster
 
 import compress
 from compress.model.counting import count_model
@@ -6,7 +7,6 @@ from compress.model.fusing import fuse
 from compress.model.graph import INPUT
 from compress.model.network import infer_shapes
 from compress.passes.ghost import Ghost
-from compress.passes.ghost.timing import ghost_is_faster
 from compress.pipeline.recipe import find_recipe, read_recipe
 from tests import oracles
 from tests.networks import Sketch

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import torch
+from compress.passes.cost import graph_cost
 
 import compress
 from compress.errors import TargetMissed
@@ -14,7 +15,6 @@ from compress.model.model import Model
 from compress.model.network import infer_shapes
 from compress.model.spec import AnchorHead, Spec
 from compress.passes.activation import SwapActivation
-from compress.passes.cost import graph_cost
 from compress.passes.ghost import Ghost
 from compress.passes.prune import Prune
 from compress.passes.recover import Recover

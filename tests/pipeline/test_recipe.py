@@ -1,8 +1,8 @@
 import pytest
 
 from compress.errors import InputError
-from compress.pipeline.budget import parse_duration
 from compress.pipeline.recipe import find_recipe, read_recipe, shipped_recipes
+from compress.support.budget import parse_duration
 
 CLEAN = "steps:\n  - activation\n  - prune: {speedup: 2}\n  - recover:\n      rate: 0.001\n"
 

@@ -30,7 +30,7 @@ _DEVICE_FACTS = ("name", "cpu", "threads", "system", "arithmetic", "ncnn")
 class _Table(Record):
     format: Literal["compress-latency"] = "compress-latency"
     version: Literal[1] = 1
-    ms: dict[str, float] = {}
+    ms: dict[str, float]
 
 
 class LatencyModel:
@@ -43,9 +43,6 @@ class LatencyModel:
         self._known: dict[Probe, float] = {}
         with suppress(InputError):  # absent, damaged or of another version: the layers are timed again
             self._timed = dict(validate(_Table, parse_json(read_text(self.path), self.path), self.path).ms)
-
-    def forget(self) -> None:
-        self._timed, self._known = {}, {}
 
     def graph_ms(self, graph: Graph, shapes: Shapes) -> float:
         self.prepare((node, shapes) for node in graph.nodes)

@@ -83,7 +83,9 @@ def time_probes(device: Device, probes: Sequence[Probe]) -> list[float]:
             layers = _probe_network(batch)
             write_param(network.path, layers)
             # Zeros read as FP32 weights of any shape, and take as long as real ones.
-            weights = sum(layer.integer(_WITH_WEIGHTS[layer.type]) + 1 for layer in layers if layer.type in _WITH_WEIGHTS)
+            weights = sum(
+                layer.integer(_WITH_WEIGHTS[layer.type]) + 1 for layer in layers if layer.type in _WITH_WEIGHTS
+            )
             network.files[1].write_bytes(bytes(4 * weights))
             measured = {row["name"]: row["ms"] for row in profile_layers(device, network, _SECONDS)}
             times += [measured[f"probe{index}"] for index in range(len(batch))]
@@ -124,7 +126,9 @@ def _branch(probe: Probe, index: int) -> list[Layer]:
 
     def add(kind: str, name: str, params: dict[int, int]) -> None:
         inputs = layers[-1].outputs if layers else (f"in{index}",)
-        layers.append(Layer(kind, f"{name}{index}", inputs, (f"{name}{index}",), {k: str(v) for k, v in params.items()}))
+        layers.append(
+            Layer(kind, f"{name}{index}", inputs, (f"{name}{index}",), {k: str(v) for k, v in params.items()})
+        )
 
     site, params = probe.site, dict(probe.site.params)
     add("Interp", "sized", {0: 1, 3: site.size[0], 4: site.size[1]})

@@ -18,7 +18,10 @@ from compress.passes.prune import weight_ms
 from compress.passes.refit import refit
 from compress.passes.selection import Selection
 from compress.passes.split_slices import split_sliced_convs
-import os
+
+# The estimate sees only the next layers, and training makes up for lost structure less well than for lost channels.
+_HARM_FACTOR = 2.0
+
 
 class _Offer(NamedTuple):
     trial: Trial
@@ -44,7 +47,7 @@ class Restructure(Pass):
         if not savings:
             return Outcome(model, "no edit saves time")
         calibration = calibrate(working, context)
-        harms = [h*float(os.environ.get("K",1)) for h in estimate_harms(list(savings), working, calibration)]
+        harms = [_HARM_FACTOR * harm for harm in estimate_harms(list(savings), working, calibration)]
         offers = [_Offer(*pair, harm) for pair, harm in zip(savings.items(), harms, strict=True)]
 
         # The price of a millisecond rises until pruning and the edits that pay at that price reach the speed.
@@ -60,7 +63,6 @@ class Restructure(Pass):
             else:
                 break
             chosen = _paying(offers, max(price, pruning.price))
-        if os.environ.get("V"): print(round(pruning.price,1),[(o.trial.edit.lever,o.trial.frontier[0].name,o.trial.frontier[0].weight.shape[-1],round(o.saving*1e3),round(o.harm/o.saving,1)) for o in sorted(offers,key=lambda o:o.harm/o.saving) if o.trial.edit.lever!='activation'][:12])
         if not chosen:
             return Outcome(model, "no edit pays")
         edited = refit(make_together([offer.trial for offer in chosen], graph), working, calibration, {})

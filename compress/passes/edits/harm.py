@@ -79,5 +79,7 @@ def _unexplained(moments: Tensor, wanted: int) -> Tensor:
     covariance = (moments[1:, 1:] - moments[0, 1:].outer(moments[0, 1:]) / samples) / samples
     known, cross = covariance[:-wanted, :-wanted], covariance[:-wanted, -wanted:]
     spread = known.diagonal().clamp(min=0)
-    explained = (cross * torch.linalg.solve(known + torch.diag(1e-4 * (spread + 0.01 * spread.mean()) + 1e-9), cross)).sum(0)
+    explained = (
+        cross * torch.linalg.solve(known + torch.diag(1e-4 * (spread + 0.01 * spread.mean()) + 1e-9), cross)
+    ).sum(0)
     return (covariance.diagonal()[-wanted:] - explained).clamp(min=0) * (samples + features) / (samples - features)

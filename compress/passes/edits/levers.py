@@ -12,7 +12,7 @@ from compress.model.graph import INPUT, Graph, Node
 from compress.model.ops import ACTIVATIONS
 
 Lever = Literal["activation", "kernel", "stem", "block", "layer", "branch"]
-_SLOW_ACTIVATIONS = ("silu", "mish", "gelu")
+SLOW_ACTIVATIONS = ("silu", "mish", "gelu")
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +28,7 @@ class Edit:
 def _activations(graph: Graph, shapes: Shapes) -> Iterator[Edit]:
     """SiLU becomes Hardswish, which has no exponential and which NCNN runs inside the convolution."""
     for node in graph.nodes:
-        if node.op in _SLOW_ACTIVATIONS:
+        if node.op in SLOW_ACTIVATIONS:
             yield Edit("activation", [replace(node, op="hardswish")])
 
 

@@ -73,9 +73,7 @@ class Ghost(Pass):
 def faster_as_ghost(model: Model, convs: list[Node], context: Context) -> list[Node]:
     """Half the FLOPs is often no less time."""
     graph = model.graph
-    modules = {
-        conv.name: ghost_module(conv, None, conv.name, np.arange(len(conv.weight)))[0] for conv in convs
-    }
+    modules = {conv.name: ghost_module(conv, None, conv.name, np.arange(len(conv.weight)))[0] for conv in convs}
     shapes = infer_shapes(graph.edited(modules), model.spec.input_size)
     context.latency.prepare((node, shapes) for nodes in (convs, *modules.values()) for node in nodes)
 

@@ -11,7 +11,7 @@ from compress.report.comparison import ORIGINAL, Insight, LayerFigures, LayerPai
 from compress.report.efficiency import METRIC_NAMES, points
 from compress.report.html.rendering import render
 from compress.report.pictures import class_color
-from compress.report.stages import stage_table
+from compress.report.stages import report_tables
 from compress.report.table import Table
 from compress.report.tradeoff import tradeoff_charts
 from compress.tasks.base import Accuracy
@@ -34,7 +34,7 @@ def run_page(report: Mapping[str, Any], insight: Insight | None) -> str:
         else report["verdict"],
         input_size=format_size(report["input"]),
         tiles=_tiles(report),
-        tables={"Stages": stage_table(report)},
+        tables=report_tables(report),
         tradeoff=_rendered(tradeoff_charts(report)),
         insight=insight,
         place_box=_place_box,

@@ -33,11 +33,14 @@ class Budget:
     def elapsed(self) -> float:
         return time.monotonic() - self._started
 
+    @property
+    def left(self) -> float:
+        return self.seconds - self._spent_before - self.elapsed
+
     def charge(self, seconds: float) -> None:
         """Count a resumed stage's time, so that later stages get what they would have got."""
         self._spent_before += seconds
 
     def allot(self, share: float, shares_left: float, reserve: float) -> float:
         """A stage's part of what is left after `reserve`; never nothing, so that every step runs."""
-        left = self.seconds - self._spent_before - self.elapsed - reserve
-        return max(left * share / shares_left, 0.5)
+        return max((self.left - reserve) * share / shares_left, 0.5)

@@ -1,10 +1,9 @@
-# For detectors, and for models whose outputs compress does not know. Aims at 3x the speed.
+# About 3x the speed with no search, for a detector that is known to have that much to spare.
 # Pruning in rounds, with a little recovery between them, loses far less than pruning at once.
 version: 1
 steps:
   - ghost
-  - activation
-  - stem
+  - restructure: {speedup: 2.1}
   - prune: {speedup: 2.1, limit: 0.6}
   - recover: {share: 0.08}
   - prune: {speedup: 2.8, limit: 0.75}

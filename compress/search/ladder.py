@@ -1,0 +1,180 @@
+"""The search: a ladder of ever faster candidates, each pruned from one below it and briefly recovered.
+
+The rung whose estimated loss long training should bring within the bound becomes the winner, and a lower one the
+fallback. Decisions read only the candidates' findings, so a resumed search takes the same path.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from compress.model.spec import Size
+from compress.passes.base import Context, Pass
+from compress.passes.edits import Restructure
+from compress.passes.head import FitHead
+from compress.passes.prune import Prune
+from compress.passes.recover import Recover
+from compress.passes.scales import DropScale, drop_scale, droppable_strides
+from compress.search.candidates import Candidate, Workshop
+from compress.search.sizes import Resize
+
+# Shares of the budget. The winner's last training takes what is left.
+_LADDER, _RUNG, _PROOF, _FALLBACK = 0.45, 0.035, 0.14, 0.09
+# The loss that a candidate may show, in bounds: after a rung's brief recovery, after the proof, and at the end.
+_RUNG_REACH, _PROOF_REACH, _LAST_REACH = 2.2, 1.3, 2.0
+_HOPELESS = 15.0
+_LEAST_BOUND = 0.1
+_STEP = 1.45
+_SAME_SPEED = 1.05
+_GROWTH = 2.5  # the loss grows about as this power of the speed-up's logarithm
+_FALLBACK_POWER = 0.7  # of the winner's speed-up, which leaves under half of its loss
+_SPEED_MARGIN = 1.04  # the last measurement must confirm --speedup
+_MOST_RUNGS = 16
+
+
+@dataclass(frozen=True)
+class Goal:
+    max_drop: float | None
+    speedup: float | None
+
+
+class Ladder:
+    def __init__(
+        self, workshop: Workshop, goal: Goal, sizes: Sequence[Size], whole: Context, seconds_left: Callable[[], float]
+    ) -> None:
+        """`sizes` are the inputs to try. `whole` is the context of the long trainings."""
+        self._shop, self._goal, self._sizes, self._whole, self._left = workshop, goal, list(sizes), whole, seconds_left
+        self._bound = max(1.0 if goal.max_drop is None else goal.max_drop, _LEAST_BOUND)
+        self._budget = workshop.budget.seconds
+        self._rungs = [workshop.original]
+
+    def finalists(self) -> dict[str, Candidate]:
+        """By role, the winner first. Empty if nothing came near the goal."""
+        self._try_scales()
+        if self._goal.speedup:
+            top = self._reach(self._goal.speedup * _SPEED_MARGIN)
+            self._shop.context = self._whole
+            return {"winner": self._finish(top, self._left() - self._overhead)} if top.findings.parent else {}
+        top = self._climb()
+        if top is self._shop.original or top.loss > _HOPELESS * self._bound:
+            return {}
+        cautious_aim = self._aim(top, top.findings.cautious_loss, _RUNG_REACH)
+        self._shop.context = self._whole
+        if _PROOF * self._budget > 2 * self._overhead:
+            proven = self._shop.make(top, [self._recovery(top.speedup)], _PROOF * self._budget)
+            self._rungs.append(proven)
+            aim = max(self._aim(proven, proven.loss, _PROOF_REACH), _SAME_SPEED)
+            top = self._near(aim) or self._rung(min(aim, _STEP * proven.speedup))
+        safer = self._safer(top, min(top.speedup**_FALLBACK_POWER, cautious_aim))
+        if safer and _FALLBACK * self._budget > self._overhead:
+            safer = self._finish(safer, _FALLBACK * self._budget)
+        winner = self._finish(top, self._left() - self._overhead)
+        # A small validation set could pass a damaged model by luck.
+        kept = [each for each in (winner, safer) if each and each.loss <= _LAST_REACH * self._bound]
+        return dict(zip(("winner", "fallback"), kept or [winner] * (winner.speedup > 1), strict=False))
+
+    def _climb(self) -> Candidate:
+        latest = self._rungs[-1]
+        while self._rungs_left() >= 1:
+            step = max(_STEP, 2.5 ** (1 / self._rungs_left())) if latest.findings.parent else _STEP
+            aim = min(self._aim(latest, latest.loss, _RUNG_REACH), step * latest.speedup)
+            if near := self._near(aim):
+                return near
+            if aim < _SAME_SPEED:
+                break
+            fastest, latest = max(rung.speedup for rung in self._rungs), self._rung(aim)
+            if aim > fastest and latest.speedup < 1.02 * fastest:
+                break  # there is no more time to remove
+            if self._sizes and latest.loss < self._bound and self._rungs_left() >= 2:
+                latest = self._try_smaller(latest)
+        within = [rung for rung in self._rungs[1:] if rung.loss <= 1.3 * _RUNG_REACH * self._bound and rung.speedup > 1]
+        if within or len(self._rungs) == 1:
+            return max(within or self._rungs, key=lambda rung: rung.speedup)
+        return min(self._rungs[1:], key=lambda rung: rung.loss)
+
+    def _reach(self, speedup: float) -> Candidate:
+        top, area = self._rungs[-1], math.prod(self._shop.original.model.spec.input_size)
+        # The input gives about half of the speed-up, and the network the rest.
+        if sizes := [size for size in self._sizes if area / math.prod(size) <= speedup**0.6]:
+            top = self._resized(top, sizes[-1])
+            self._rungs.append(top)
+        while top.speedup < speedup and len(self._rungs) < _MOST_RUNGS:
+            missing = speedup * 1.01 / top.speedup
+            count = max(min(math.ceil(math.log(missing, _STEP)), self._rungs_left()), 1)
+            higher = self._rung(top.speedup * missing ** (1 / count))
+            if self._shop.predicted_speedup(higher.model) < 1.005 * self._shop.predicted_speedup(top.model):
+                break  # there is no more time to remove
+            top = higher
+        return top
+
+    def _try_scales(self) -> None:
+        for stride in reversed(droppable_strides(self._rungs[-1].model.spec)):
+            top, speedup = self._rungs[-1], self._shop.predicted_speedup
+            if stride not in droppable_strides(top.model.spec) or self._rungs_left() < 4:
+                return
+            if speedup(drop_scale(top.model, stride)) > _SAME_SPEED * speedup(top.model):
+                without = self._shop.make(top, [DropScale(stride=stride)])
+                self._rungs += [without] * (without.findings.cautious_loss < self._bound / 4)
+
+    def _try_smaller(self, top: Candidate) -> Candidate:
+        smaller = self._resized(top, self._sizes.pop(0))
+        if smaller.loss > 0.6 * _RUNG_REACH * self._bound:
+            self._sizes.clear()
+            return top
+        self._rungs.append(smaller)
+        return smaller
+
+    def _safer(self, top: Candidate, aim: float) -> Candidate | None:
+        slower = [rung for rung in self._rungs[1:] if _SAME_SPEED < rung.speedup < top.speedup / _SAME_SPEED]
+        if close := [rung for rung in slower if aim / 1.15 < rung.speedup < aim * 1.1]:
+            return max(close, key=lambda rung: rung.speedup)
+        if _SAME_SPEED < aim < top.speedup / _SAME_SPEED and self._left() > 6 * self._overhead:
+            return self._rung(aim)
+        return min(slower, key=lambda rung: abs(math.log(rung.speedup / aim)), default=None)
+
+    def _aim(self, known: Candidate, loss: float, reach: float) -> float:
+        """The speed-up at which the loss would be `reach` bounds."""
+        if loss < 0.05 * reach * self._bound:
+            return math.inf
+        return max(known.speedup, 1.02) ** (reach * self._bound / loss) ** (1 / _GROWTH)
+
+    def _near(self, aim: float) -> Candidate | None:
+        near = [rung for rung in self._rungs[1:] if aim / _SAME_SPEED <= rung.speedup <= aim * _SAME_SPEED]
+        return min(near, key=lambda rung: rung.loss, default=None)
+
+    def _rung(self, aim: float) -> Candidate:
+        parent = max((rung for rung in self._rungs if rung.speedup < aim), key=lambda rung: rung.speedup)
+        # Only the network shrinks, so it must gain more than the whole does with its decoding.
+        gain = (aim / parent.speedup) ** min(parent.findings.network_speedup / parent.speedup, 1.5)
+        target = min(max(gain * self._shop.predicted_speedup(parent.model), 1.01), 100)
+        passes = [Restructure(speedup=target), Prune(speedup=target, limit=0.98), self._recovery(aim, 4000)]
+        self._rungs.append(self._shop.make(parent, passes, _RUNG * self._budget))
+        return self._rungs[-1]
+
+    def _resized(self, parent: Candidate, size: Size) -> Candidate:
+        return self._shop.make(
+            parent, [Resize(size=size), self._recovery(2 * parent.speedup, 4000)], _RUNG * self._budget
+        )
+
+    def _finish(self, candidate: Candidate, seconds: float) -> Candidate:
+        passes: list[Pass] = [self._recovery(candidate.speedup), FitHead()]
+        is_fitted = candidate.model.spec.task == "classify" and self._whole.labelled
+        return self._shop.make(candidate, passes, seconds * (0.9 if is_fitted else 1))
+
+    def _recovery(self, speedup: float, steps: int = 40_000) -> Recover:
+        """The more a model has lost, the higher the rate that it needs and can bear."""
+        rate = min(0.002 * speedup**1.2, 0.012)
+        if self._shop.original.model.spec.task == "classify":
+            return Recover(rate=round(0.6 * rate, 5), batch=16, steps=steps)
+        return Recover(rate=round(rate, 5), steps=steps)
+
+    @property
+    def _overhead(self) -> float:
+        return self._shop.tried[-1].findings.overhead if self._shop.tried else 0.0
+
+    def _rungs_left(self) -> int:
+        spent = sum(candidate.findings.seconds for candidate in self._shop.tried)
+        fitting = round((_LADDER * self._budget - spent) / (_RUNG * self._budget + self._overhead))
+        if self._left() < 3 * self._overhead:
+            fitting = 0
+        return min(max(fitting, len(self._rungs) == 1), _MOST_RUNGS - len(self._shop.tried))
