@@ -1,70 +1,115 @@
-"""What each lever is worth before any training, at equal estimated speed. Takes about three minutes.
+"""What each lever of the search is worth: the same speed-up with all of them, and with one left out.
 
-It scores on pictures held out of the training split, because the recipes are chosen by it.
+It scores on pictures held out of the training split, because the search's defaults are chosen by it.
 """
 
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+
+import click
 import numpy as np
 import torch
-from compress.passes.factorise import Factorise
 
 import compress
 from benchmarks.commands import ASSETS, write_page
 from compress.data import open_dataset
 from compress.data.images import read_image
+from compress.devices.latency import LatencyModel
+from compress.devices.local import LocalDevice
+from compress.exporting.algorithms import tune_algorithms
+from compress.exporting.folder import write_unchecked_ncnn
 from compress.model.fusing import fuse
-from compress.passes.activation import SwapActivation
 from compress.passes.base import Context
+from compress.passes.edits import Restructure
+from compress.passes.edits.levers import LEVERS
 from compress.passes.ghost import Ghost
 from compress.passes.prune import Prune
-from compress.passes.stem import ShrinkStem
+from compress.passes.recover import Recover
+from compress.report.efficiency import describe_environment
 from compress.report.table import Table
-from compress.runtimes import default_threads, start_runtime
+from compress.runtimes import start_runtime
+from compress.support.files import new_folder
 from compress.tasks.preprocess import prepare
 from compress.training.losses import distillation_loss
 from compress.training.views import PicturePool
 
+PASS_SECONDS = 4
+DEVICE = LocalDevice(1)
 
-def compare(original, dataset, variants):
-    """Variants that begin with the same steps share that work."""
+
+def rungs(speedups, steps, levers=tuple(LEVERS), **pruning):
+    return [
+        step
+        for speedup in speedups
+        for step in (
+            *[Restructure(speedup=speedup, levers=levers)] * bool(levers),
+            Prune(speedup=speedup, limit=0.99, **pruning),
+            *([Recover(steps=steps, rate=0.006)] if steps else []),
+        )
+    ]
+
+
+def compare(original, dataset, variants, scratch):
     paths = [sample.path for sample in dataset.train]
-    held = {path for index, path in enumerate(paths) if index // 5 % 6 == 0}  # in runs, as neighbours look alike
+    held = {path for index, path in enumerate(paths) if index // 5 % 8 == 0}  # in runs, as neighbours look alike
     pool = PicturePool([path for path in paths if path not in held], original.spec, dataset.skipped)
+    context = Context(original, pool, LatencyModel(DEVICE), 0, PASS_SECONDS)
     inputs = [prepare(read_image(path), original.spec)[0] for path in sorted(held)]
 
-    def answers(model):
-        outputs = zip(*map(start_runtime(model, default_threads()), inputs), strict=True)
+    def answers(file):
+        outputs = zip(*map(start_runtime(file, 1), inputs), strict=True)
         return [torch.from_numpy(np.stack(output)) for output in outputs]
 
-    expected, models, rows = answers(original), {(): original}, []
+    files, edits = {"original": write_unchecked_ncnn(original, new_folder(scratch / "original"))}, {}
     for name, steps in variants.items():
-        for count in range(1, len(steps) + 1):
-            if steps[:count] not in models:
-                context = Context(original, pool, seed=count, threads=1, seconds=1e6)
-                models[steps[:count]] = steps[count - 1].apply(models[steps[: count - 1]], context).model
-        loss = distillation_loss(answers(models[steps]), expected, original.spec.head)
-        rows.append([name, f"{float(loss):.2f}", f"{compress.info(models[steps])['params']:,}"])
+        model, notes = original, []
+        for step in steps:
+            outcome = step.apply(model, replace(context, seconds=1e6) if isinstance(step, Recover) else context)
+            notes += [outcome.note] * (isinstance(step, Restructure | Ghost) and outcome.model is not model)
+            model = outcome.model
+        files[name], edits[name] = write_unchecked_ncnn(model, new_folder(scratch / name)), "; ".join(notes)
+        if len(edits) == 1:
+            tuned = files["all, algorithms tuned"] = write_unchecked_ncnn(model, new_folder(scratch / "tuned"))
+            edits["all, algorithms tuned"] = f"{tune_algorithms(tuned, DEVICE)} layers"
+    before, *after = DEVICE.measure(list(files.values()), 0.6)
+    expected, rows = answers(files.pop("original")), []
+    for (name, file), timed in zip(files.items(), after, strict=True):
+        loss = float(distillation_loss(answers(file), expected, original.spec.head))
+        rows.append([name, edits[name], f"{before.latency_ms / timed.latency_ms:.2f}", f"{loss:.2f}"])
     note = f"The distillation loss against the original on {len(held)} pictures; lower is better. One seed."
-    return Table(["Steps", "Loss", "Params"], rows, [note])
+    return Table(["Levers", "Edits made", "Speed-up", "Loss"], rows, [note], text_columns=2)
 
 
-def main():
+@click.command(help=__doc__)
+@click.option("--steps", default=60, help="Of recovery after each of the detector's two rounds.")
+def main(steps):
     rice = fuse(compress.load(ASSETS / "checkpoints/rice-yolov5n.pt", imgsz=320))
-    activation, stem, prune = SwapActivation(), ShrinkStem(), Prune(speedup=2.5)
+    speedups, dropping = (2.5, 4), ("block", "layer", "branch")
+    left_out = {"activation": ("activation",), "kernel and stem": ("kernel", "stem"), ", ".join(dropping): dropping}
     detector = {
-        "prune": (prune,),
-        "activation, prune": (activation, prune),
-        "activation, stem, prune": (activation, stem, prune),
-        "activation, stem, Ghost wherever it is faster, prune": (activation, stem, Ghost(least_fit=0), prune),
-        "activation, stem, prune in two rounds": (activation, stem, Prune(speedup=2), prune),
+        "all": rungs(speedups, steps),
+        **{
+            f"without {name}": rungs(speedups, steps, tuple(lever for lever in LEVERS if lever not in levers))
+            for name, levers in left_out.items()
+        },
+        "with Ghost wherever it is faster": [Ghost(least_fit=0), *rungs(speedups, steps)],
     }
     imagenette = open_dataset(ASSETS / "data/imagenette")
     resnet = fuse(compress.load("timm:resnet18.a1_in1k", keep_classes=imagenette.classes))
-    classifier = {"stem, prune": (stem, prune), "stem, factorise, prune": (stem, Factorise(), prune)}
-    sections = {
-        "rice-yolov5n.pt at 320 px": compare(rice, open_dataset(ASSETS / "data/rice-disease"), detector),
-        "ResNet-18, ten classes": compare(resnet, imagenette, classifier),
+    classifier = {
+        "all": rungs([2], 0),
+        "without low rank": rungs([2], 0, low_rank=False),
+        "without edits": rungs([2], 0, ()),
     }
-    write_page("ablations", "Ablations at an estimated 2.5x, before recovery", sections)
+    with tempfile.TemporaryDirectory() as one, tempfile.TemporaryDirectory() as other:
+        sections = {
+            f"rice-yolov5n.pt at 320 px, to 4x in two rounds of {steps} steps": compare(
+                rice, open_dataset(ASSETS / "data/rice-disease"), detector, Path(one)
+            ),
+            "ResNet-18, ten classes, to 2x with no recovery": compare(resnet, imagenette, classifier, Path(other)),
+        }
+    write_page("ablations", f"Ablations. {describe_environment(DEVICE.environment()).partition('. CPU')[0]}", sections)
 
 
 if __name__ == "__main__":

@@ -146,7 +146,7 @@ def measure(case):
         export_seconds = time.perf_counter() - started
         budget = TRAINED_BUDGET if case.trained else RANDOM_BUDGET
         report = compress.run(
-            case.model, case.data, out, images=case.images, budget=budget, max_drop=100, **case.options
+            case.model, case.data, out, images=case.images, budget=budget, speedup=1.5, **case.options
         )
         assert report["accepted"], report["verdict"]
         if case.labelled:

@@ -1,5 +1,6 @@
 import json
 import os
+import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -91,7 +92,24 @@ def leaves(tmp_path_factory):
 
 
 @pytest.fixture
-def context_for(leaves, monkeypatch):
+def formula_latency(tmp_path, monkeypatch):
+    """Makes layer tables whose times follow from a formula, so that a pass always decides the same."""
+    from compress.devices import latency, open_device
+    from compress.devices.latency.probes import weight_count
+
+    def times(device, probes):
+        for probe in probes:
+            settings, mixes = dict(probe.site.params), probe.site.mixes_channels
+            cells = probe.site.size[0] * probe.site.size[1] / (settings.get(3, 1) * settings.get(13, 1) if mixes else 1)
+            yield 1e-8 * cells * (weight_count(probe) + 40 * probe.outputs)
+
+    monkeypatch.setattr(latency, "time_probes", lambda *arguments: list(times(*arguments)))
+    monkeypatch.setattr(latency, "user_cache_path", lambda _: tmp_path / "cache")
+    return lambda: latency.LatencyModel(open_device(threads=1))
+
+
+@pytest.fixture
+def context_for(leaves, formula_latency, monkeypatch):
     """Makes the context in which a pass changes a model, with few pictures but no time limit."""
     from compress.data.dataset import Skipped
     from compress.passes.base import Context
@@ -101,6 +119,28 @@ def context_for(leaves, monkeypatch):
 
     def make(model, pictures=None):
         pictures = pictures or sorted((leaves.parent / "images" / "train").iterdir())
-        return Context(model, PicturePool(pictures, model.spec, Skipped()), seed=0, threads=1, seconds=1e6)
+        return Context(model, PicturePool(pictures, model.spec, Skipped()), formula_latency(), seed=0, seconds=1e6)
 
     return make
+
+
+@pytest.fixture(scope="session")
+def torchrun():
+    """Runs a script or `-m module` as two CPU processes that talk over loopback."""
+
+    def run(*arguments):
+        with socket.create_server(("127.0.0.1", 0)) as server:
+            port = server.getsockname()[1]
+        command = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1"]
+        loopback = "lo0" if sys.platform == "darwin" else "lo"
+        result = subprocess.run(
+            [*command, f"--master-port={port}", *map(str, arguments)],
+            env={**os.environ, "CUDA_VISIBLE_DEVICES": "", "GLOO_SOCKET_IFNAME": loopback, "OMP_NUM_THREADS": "1"},
+            capture_output=True,
+            text=True,
+            timeout=600,
+        )
+        assert result.returncode == 0, result.stderr
+        return result
+
+    return run

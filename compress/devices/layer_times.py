@@ -1,6 +1,5 @@
 """Time by layer of an NCNN model, on any device."""
 
-import statistics
 import time
 from typing import Any
 
@@ -17,12 +16,12 @@ from compress.runtimes.ncnn_runtime import NcnnRuntime
 from compress.support.child import Child
 from compress.tasks.preprocess import prepare
 
-_LEAST_PASSES = 3
+_LEAST_PASSES = 6
 _AS_STORED = 1  # without the conversion to unpacked FP32
 
 
 def profile_layers(device: Device, model: ExportedModel, seconds: float) -> list[dict[str, Any]]:
-    """Each layer's name, type and median milliseconds, in the file's order."""
+    """Each layer's name, type and typical milliseconds, in the file's order."""
     if isinstance(device, Phone):
         times = device.layer_times(model, seconds)
     else:
@@ -50,4 +49,4 @@ def time_layers_here(model: ExportedModel, threads: int, pixels: Array, seconds:
                 started = time.perf_counter()
                 extractor.extract(blob, _AS_STORED)
                 own.append((time.perf_counter() - started) * 1e3)
-    return [statistics.median(own) for own in samples]
+    return [sorted(own)[len(own) // 4] for own in samples]  # a disturbance only ever adds time

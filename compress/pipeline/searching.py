@@ -48,7 +48,9 @@ def search(
 def estimator(job: Job, original: ExportedModel, pictures: Sequence[Path]) -> Estimator:
     """Of the loss as the report will measure it: against labels, or as plain agreement."""
     if job.class_ids:
-        return SecondOpinions(original, pictures, job.dataset.skipped, job.seed)
+        labelled = {sample.path: sample for sample in job.dataset.train}
+        samples = [labelled.get(path) or Sample(path) for path in pictures]
+        return SecondOpinions(original, samples, job.dataset.skipped, job.seed)
     return Judge(original, [Sample(path) for path in pictures], (), job.dataset.skipped, threads=1)
 
 

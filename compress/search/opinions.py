@@ -6,10 +6,9 @@ several views, and labels for one view are drawn from the original's answers to 
 original thinks it. The original and the changed model are scored on the same draws.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import permutations
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -27,8 +26,9 @@ from compress.tasks.boxes import Detections
 
 _VIEWS = 3
 _DRAWS = 2
-# A detector agrees with its own boxes far better than with real labels, so a change costs more points against them.
-_BOX_SEVERITY = 2.5
+# A change costs more points against a detector's own boxes than against real labels, the more so the looser it fits
+# those. The two agree at about this mAP50-95. Pictures without labels are taken to be hard ones.
+_EVEN_SCORE, _LEAST_SEVERITY, _MOST_SEVERITY = 0.62, 0.7, 2.5
 _MOST_MARGIN = 0.2
 _MIRRORED_BELOW = 100  # pictures; a mirror image counts as another picture, since left and right may matter
 
@@ -40,12 +40,13 @@ class _Scene:
 
 
 class SecondOpinions:
-    def __init__(self, original: ExportedModel, pictures: Sequence[Path], skipped: Skipped, seed: int) -> None:
+    def __init__(self, original: ExportedModel, pictures: Sequence[Sample], skipped: Skipped, seed: int) -> None:
         self._original, self._task = original, task_for(original.spec)
         random, side = np.random.default_rng(seed), 2 * max(original.spec.input_size)
-        self._scenes = []
-        for _, picture in readable_images([Sample(path) for path in pictures], skipped, "Reading", at_least=side):
+        self._scenes, truths = list[_Scene](), {}
+        for sample, picture in readable_images(pictures, skipped, "Reading", at_least=side):
             picture.thumbnail((side, side))
+            truths[len(self._scenes)] = sample.truth
             for shown in (picture, ImageOps.mirror(picture))[: 1 + (len(pictures) < _MIRRORED_BELOW)]:
                 self._scenes.append(
                     _Scene(shown, [(0, 0, 0, 0), *(_margins(shown, random) for _ in range(_VIEWS - 1))])
@@ -58,18 +59,28 @@ class SecondOpinions:
             ]
             if not any(len(boxes.class_ids) for labels in self._labels for _, boxes in labels):
                 raise InputError(
-                    f"{pictures[0].parent}: the original finds nothing in these pictures, so they could show no "
+                    f"{pictures[0].path.parent}: the original finds nothing in these pictures, so they could show no "
                     "loss; give pictures of what it detects, and check --imgsz"
                 )
         self.original_scores = self._score(iter(self._answers))
+        self._severity = self._box_severity(truths) if original.spec.task == "detect" else 1.0
 
     def score(self, model: ExportedModel) -> Scores:
         return self._score(self._predict(model))
 
     def points_lost(self, scores: Scores) -> Scores:
         """As real labels would show them."""
-        severity = _BOX_SEVERITY if self._original.spec.task == "detect" else 1
-        return {key: 100 * (self.original_scores[key] - score) / severity for key, score in scores.items()}
+        return {key: 100 * (self.original_scores[key] - score) / self._severity for key, score in scores.items()}
+
+    def _box_severity(self, truths: Mapping[int, Any]) -> float:
+        labelled = {scene: truth for scene, truth in truths.items() if isinstance(truth, Boxes)}
+        if 2 * len(labelled) < len(truths) or all(truth.crowd.all() for truth in labelled.values()):
+            return _MOST_SEVERITY
+        scorer = self._task.scorer(range(len(self._original.spec.classes)))
+        for scene, truth in labelled.items():
+            scorer.add(self._answers[scene][0], truth)
+        severity = _EVEN_SCORE / max(scorer.result().metrics["map50_95"], 1e-3)
+        return min(max(severity, _LEAST_SEVERITY), _MOST_SEVERITY)
 
     def _score(self, predictions: Iterator[list[Any]]) -> Scores:
         if self._original.spec.task == "classify":  # the mean over all possible draws

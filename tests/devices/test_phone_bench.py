@@ -176,7 +176,7 @@ def test_a_users_own_runner_is_used(plug_in, convolutions, tmp_path, monkeypatch
 
 
 def test_run_puts_the_phones_columns_into_its_table(plug_in, leaves, tmp_path, monkeypatch):
-    monkeypatch.setattr("compress.pipeline.execute._PHONE_SECONDS", 0.2)
+    monkeypatch.setattr("compress.pipeline.rows.PHONE_SECONDS", 0.2)
     plug_in("arm64-v8a")
     (tmp_path / "recipe.yaml").write_text("[stem]")
     options = {"imgsz": 32, "recipe": tmp_path / "recipe.yaml", "budget": "10s", "max_drop": 100, "device": "adb"}

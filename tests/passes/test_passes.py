@@ -1,18 +1,16 @@
 import numpy as np
 import pytest
 import torch
-from compress.passes.cost import graph_cost
 
 import compress
 from compress.errors import TargetMissed
 from compress.example import DETECTOR
-from compress.exporting.verify import relative_error
 from compress.model.checking import check_model
 from compress.model.counting import count_model
+from compress.model.difference import relative_error
 from compress.model.file import read_model, save_model
 from compress.model.graph import INPUT
 from compress.model.model import Model
-from compress.model.network import infer_shapes
 from compress.model.spec import AnchorHead, Spec
 from compress.passes.activation import SwapActivation
 from compress.passes.ghost import Ghost
@@ -29,10 +27,6 @@ def detector():
     return compress.load(DETECTOR)
 
 
-def cost(model):
-    return graph_cost(model.graph, infer_shapes(model.graph, model.spec.input_size))
-
-
 def map50(model, data):
     return compress.evaluate(model, data)["map50"]
 
@@ -41,6 +35,7 @@ def test_pruning_meets_its_target_in_multiples_of_eight_and_the_file_loads_again
     detector, context_for, leaves, tmp_path
 ):
     pruned = Prune(speedup=1.6).apply(detector, context_for(detector)).model
+    cost = context_for(detector).predicted_ms
     assert 1.6 <= cost(detector) / cost(pruned) < 2
     assert all(len(node.weight) % 8 == 0 for node in pruned.graph.nodes if node.op == "conv")
     save_model(pruned, tmp_path / "pruned.safetensors")
@@ -51,9 +46,11 @@ def test_a_target_out_of_reach_is_an_error_unless_the_step_has_a_limit(detector,
     with pytest.raises(TargetMissed, match="cannot reach a speed-up of 90"):
         Prune(speedup=90).apply(detector, context_for(detector))
     half, all_of_it = (
-        Prune(speedup=90, limit=limit).apply(detector, context_for(detector)).model for limit in (0.5, 1)
+        Prune(speedup=90, limit=limit, low_rank=False).apply(detector, context_for(detector)).model
+        for limit in (0.5, 1)
     )
     assert {len(node.weight) for node in all_of_it.graph.nodes if node.op == "conv"} == {8}
+    cost = context_for(detector).predicted_ms
     assert cost(half) == pytest.approx((cost(detector) + cost(all_of_it)) / 2, rel=0.1)
 
 
@@ -94,7 +91,7 @@ def test_ghost_then_pruning_with_a_one_class_head(context_for):
 def test_ghost_is_taken_only_where_it_is_faster_and_keeps_what_was_learnt(
     faster, detector, context_for, leaves, monkeypatch
 ):
-    monkeypatch.setattr("compress.passes.ghost.ghost_is_faster", lambda *_: faster)
+    monkeypatch.setattr("compress.passes.ghost.faster_as_ghost", lambda model, convs, context: convs * faster)
     outcome = Ghost(least_fit=0).apply(detector, context_for(detector))
     cheap = [node for node in outcome.model.graph.nodes if node.is_depthwise]
     assert bool(cheap) == faster
@@ -114,7 +111,7 @@ def test_recovery_brings_a_pruned_model_closer_to_the_original(detector, context
     context = context_for(detector)
     pruned = Prune(speedup=90, limit=0.97).apply(detector, context).model
     recovered = Recover(steps=80).apply(pruned, context).model
-    images = to_input(context.views().batch(16), detector.spec.preprocessing).cpu()
+    images = to_input(context.views(detector).batch(16), detector.spec.preprocessing).cpu()
     original, before, after = (
         [torch.from_numpy(output) for output in outputs_of(model.graph, images=images)]
         for model in (detector, pruned, recovered)

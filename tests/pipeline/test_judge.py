@@ -14,6 +14,6 @@ def test_the_original_agrees_wholly_with_itself_and_a_shifted_copy_does_not(leav
         return model.with_graph(model.graph.edited({"head": model.graph["head"].with_weights(bias=bias)}))
 
     original, dataset = with_bias(compress.load(DETECTOR), 4, -timidity), open_pictures(leaves.parent / "images")
-    judge = Judge(original, dataset, dataset.train, (), threads=1)
-    assert judge.original_scores == pytest.approx({"map50": 1, "map50_95": 1})
+    judge = Judge(original, dataset.train, (), dataset.skipped, threads=1)
+    assert judge.original.scores == pytest.approx({"map50": 1, "map50_95": 1})
     assert judge.points_lost(judge.score(with_bias(original, 2, 0.5)))["map50_95"] > 10

@@ -145,10 +145,10 @@ def test_the_reported_pictures_only_veto(leaves, lossless, tmp_path, monkeypatch
     reported, calibrated = [], set()
 
     class Strict(Judge):
-        def __init__(self, original, dataset, samples, *rest):
+        def __init__(self, original, samples, *rest):
             self.reports = {sample.path.parent.name for sample in samples} == {"val"}
             assert self.reports or all(sample.path.parent.name == "train" for sample in samples)
-            super().__init__(original, dataset, samples[:6], *rest)
+            super().__init__(original, samples[:6], *rest)
 
         def score(self, model):
             scores = super().score(model)

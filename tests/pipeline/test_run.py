@@ -46,7 +46,7 @@ def test_a_damaged_model_is_not_handed_over(cli, leaves, recipe, tmp_path):
     pictures = leaves.parent / "images" / "train"
     steps = recipe("[prune: {speedup: 90, limit: 1}]")
     report = cli("run", DETECTOR, "--data", pictures, "--recipe", steps, "-o", "out", "--json", status=1)
-    assert not report["accepted"] and "--recipe gentle" in report["verdict"]
+    assert not report["accepted"] and "instead of a recipe" in report["verdict"]
     data = report["data"]
     assert (data["measured_against"], data["learnt_from"], data["reported_on"]) == ("original", 32, 8)
     out = tmp_path / "out"
@@ -85,6 +85,10 @@ def test_bad_input_is_refused_before_anything_is_written(leaves, tmp_path):
         ({"imgsz": 100}, "multiples of 16"),
         ({"max_drop": float("nan")}, "--max-drop"),
         ({"seed": -1}, "--seed"),
+        ({"speedup": 0.5}, "--speedup 0.5: must be more than 1"),
+        ({"precision": "int4"}, "--precision int4"),
+        ({"allow_resize": True, "recipe": "gentle"}, "--allow-resize applies to the search"),
+        ({"allow_resize": True, "raw_outputs": True}, "--allow-resize needs a YOLO or a classifier"),
     ]
     for change, message in cases:
         with pytest.raises(compress.InputError, match=message):

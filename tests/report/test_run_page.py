@@ -176,7 +176,14 @@ def test_a_phone_shows_the_page_whole_with_boxes_where_they_belong(gather, colou
 
 
 def test_every_candidate_is_plotted(tmp_path, read_page):
-    figures = {"note": "", "params": 9, "predicted_ms": 1.0, "speedup": 2.0, "agreement": {"top1": 0.9}}
+    figures = {
+        "note": "",
+        "parent": "original",
+        "params": 9,
+        "predicted_ms": 1.0,
+        "speedup": 2.0,
+        "agreement": {"top1": 0.9},
+    }
     candidates = [
         {"name": f"rung {rung}", "latency_ms": 6.0 - rung, "estimated_loss": rung / 2, "role": None, **figures}
         for rung in (1, 2, 3)

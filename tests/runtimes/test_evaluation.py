@@ -6,12 +6,7 @@ from PIL import Image
 
 import compress
 from compress.data import open_dataset
-from compress.data.dataset import Skipped
 from compress.errors import InputError
-from compress.loaders import open_model
-from compress.loaders.options import LoadOptions
-from compress.runtimes import start_runtime
-from compress.runtimes.evaluation import Predictor, score_agreement
 
 METRICS = ("map50", "map50_95", "precision", "recall", "f1")
 
@@ -105,13 +100,3 @@ def test_labels_without_boxes_are_an_error(rice_export, clean, tmp_path):
         label.write_text("")
     with pytest.raises(InputError, match="no picture to score has a box"):
         compress.evaluate(rice_export, root)
-
-
-def test_a_model_agrees_with_itself_and_less_with_a_smaller_input(rice, rice_export):
-    def predictor(size):
-        model = open_model(rice_export, LoadOptions(imgsz=size))
-        return Predictor(start_runtime(model, 1), model.spec)
-
-    original = predictor(320)
-    same, smaller = (score_agreement(each, original, rice.val[::25], Skipped()) for each in (original, predictor(128)))
-    assert same.metrics["map50_95"] > 0.99 and smaller.metrics["map50_95"] < 0.8

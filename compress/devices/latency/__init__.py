@@ -7,23 +7,26 @@ FLOPs mislead, and so does any smooth formula: NCNN has special code for some wi
 import hashlib
 import json
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from itertools import product
+from statistics import median
 from typing import Literal
 
 from platformdirs import user_cache_path
 
 from compress.devices import Device
-from compress.devices.latency.probes import Probe, Site, site_of, time_probes
+from compress.devices.latency.probes import YARDSTICKS, Probe, Site, batches, site_of, time_probes
 from compress.errors import InputError
 from compress.model.graph import Graph, Node
 from compress.support.documents import Record, parse_json, validate
 from compress.support.files import read_text, write_text
+from compress.support.progress import progress
 
 Shapes = Mapping[str, tuple[int, ...]]
 _STEP = 8
 _WIDEST_EXACT = 64  # wider layers are timed at powers of two, between which their time is close to linear
+_LEAST_DRIFT = 1.15
 _DEVICE_FACTS = ("name", "cpu", "threads", "system", "arithmetic", "ncnn")
 
 
@@ -73,9 +76,18 @@ class LatencyModel:
 
     def _time(self, probes: Iterable[Probe]) -> None:
         if missing := sorted(probe for probe in probes if _key(probe) not in self._timed):
-            self._timed.update(zip(map(_key, missing), time_probes(self._device, missing), strict=True))
+            for batch in progress(list(batches(missing)), "Timing layers"):
+                self._time_batch(batch)
             with suppress(InputError):  # a read-only home costs only the cache
                 write_text(self.path, _Table(ms=self._timed).model_dump_json())
+
+    def _time_batch(self, batch: Sequence[Probe]) -> None:
+        """The same few layers are timed in every batch, to tell when heat or other work has changed the device."""
+        probes = [*YARDSTICKS, *batch]
+        measured = dict(zip(map(_key, probes), time_probes(self._device, probes), strict=True))
+        drift = median(measured[key] / self._timed.get(key, measured[key]) for key in map(_key, YARDSTICKS))
+        drift = drift if max(drift, 1 / drift) > _LEAST_DRIFT else 1.0
+        self._timed = {key: ms / drift for key, ms in measured.items()} | self._timed
 
 
 def widths(node: Node, shapes: Shapes) -> tuple[int, int]:

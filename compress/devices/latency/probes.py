@@ -13,11 +13,10 @@ from compress.formats.exported import PARAM_FILE, ExportedModel
 from compress.formats.ncnn_param import ACTIVATION_TYPE, Layer, write_param
 from compress.model.graph import Node
 from compress.model.spec import RawHead, Spec
-from compress.support.progress import progress
 
 _SPEC = Spec(classes=(), input_size=(8, 8), size_multiple=None, head=RawHead())
 _SECONDS = 0.15
-_MOST_PROBES, _MOST_WEIGHTS = 200, 4e6  # in one network
+_MOST_PROBES, _MOST_WEIGHTS = 200, 2e6  # in one network
 _WITH_WEIGHTS = {"Convolution": 6, "ConvolutionDepthWise": 6, "Deconvolution": 6, "InnerProduct": 2}
 _GLOBAL_POOL = ((0, 1), (4, 1))
 _FUSED = ("relu", "relu6", "leaky_relu", "hardswish", "input", "constant", "flatten")
@@ -74,25 +73,25 @@ def _map_size(shape: tuple[int, ...]) -> tuple[int, int]:
     return math.prod(shape[2:3]), math.prod(shape[3:])
 
 
+YARDSTICKS = tuple(Probe(Site("Convolution", _window([(1, 1)]), (28, 28)), width, 48) for width in (40, 48, 56))
+
+
 def time_probes(device: Device, probes: Sequence[Probe]) -> list[float]:
     """Milliseconds for each."""
-    times: list[float] = []
     with tempfile.TemporaryDirectory() as scratch:
-        network = ExportedModel("ncnn", Path(scratch) / PARAM_FILE, _SPEC, "in", ("out",))
-        for batch in progress(list(_batches(probes)), "Timing layers"):
-            layers = _probe_network(batch)
-            write_param(network.path, layers)
-            # Zeros read as FP32 weights of any shape, and take as long as real ones.
-            weights = sum(
-                layer.integer(_WITH_WEIGHTS[layer.type]) + 1 for layer in layers if layer.type in _WITH_WEIGHTS
-            )
-            network.files[1].write_bytes(bytes(4 * weights))
-            measured = {row["name"]: row["ms"] for row in profile_layers(device, network, _SECONDS)}
-            times += [measured[f"probe{index}"] for index in range(len(batch))]
-    return times
+        network, layers = (
+            ExportedModel("ncnn", Path(scratch) / PARAM_FILE, _SPEC, "in", ("out",)),
+            _probe_network(probes),
+        )
+        write_param(network.path, layers)
+        # Zeros read as FP32 weights of any shape, and take as long as real ones.
+        weights = sum(layer.integer(_WITH_WEIGHTS[layer.type]) + 1 for layer in layers if layer.type in _WITH_WEIGHTS)
+        network.files[1].write_bytes(bytes(4 * weights))
+        measured = {row["name"]: row["ms"] for row in profile_layers(device, network, _SECONDS)}
+    return [max(measured[f"probe{index}"], 1e-6) for index in range(len(probes))]
 
 
-def _batches(probes: Sequence[Probe]) -> Iterator[list[Probe]]:
+def batches(probes: Sequence[Probe]) -> Iterator[list[Probe]]:
     batch: list[Probe] = []
     weights = 0
     for probe in probes:
@@ -100,11 +99,11 @@ def _batches(probes: Sequence[Probe]) -> Iterator[list[Probe]]:
             yield batch
             batch, weights = [], 0
         batch.append(probe)
-        weights += _weight_count(probe)
+        weights += weight_count(probe)
     yield batch
 
 
-def _weight_count(probe: Probe) -> int:
+def weight_count(probe: Probe) -> int:
     params = dict(probe.site.params)
     cells = params.get(1, 1) * params.get(11, 1) * (probe.site.kind in _WITH_WEIGHTS)
     return cells * probe.outputs * (probe.inputs if probe.site.mixes_channels else 1)
@@ -138,7 +137,7 @@ def _branch(probe: Probe, index: int) -> list[Layer]:
         add("Split", "pair", {})
         layers[-1] = replace(layers[-1], outputs=(f"left{index}", f"right{index}"))
     if site.kind in _WITH_WEIGHTS:
-        params |= {0: probe.outputs, _WITH_WEIGHTS[site.kind]: _weight_count(probe), ACTIVATION_TYPE: 1}
+        params |= {0: probe.outputs, _WITH_WEIGHTS[site.kind]: weight_count(probe), ACTIVATION_TYPE: 1}
     if site.kind == "ConvolutionDepthWise":
         params[7] = probe.outputs
     add(site.kind, "probe", params)

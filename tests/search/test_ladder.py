@@ -1,0 +1,108 @@
+"""The search's decisions, in a made-up world where the best answer is known."""
+
+import math
+from dataclasses import dataclass, replace
+from types import SimpleNamespace
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from compress.model.spec import LogitsHead, Spec
+from compress.passes.prune import Prune
+from compress.search.candidates import Candidate, Findings
+from compress.search.ladder import Goal, Ladder
+from compress.search.sizes import Resize
+
+SPEC = Spec(classes=("a", "b"), input_size=(100, 100), size_multiple=1, head=LogitsHead())
+WHOLE = SimpleNamespace(labelled=())
+
+
+@dataclass(frozen=True)
+class Shape:
+    pruned: float = 1.0
+    spec: Spec = SPEC
+
+    @property
+    def shrunk(self):
+        return 100**2 / math.prod(self.spec.input_size)
+
+
+class World:
+    """After long training, one point is lost at a speed-up of `knee`; after a brief one, twice that."""
+
+    def __init__(self, knee, seconds=1800, floor=50, resize_cost=0.0):
+        self.knee, self.floor, self.resize_cost = knee, floor, resize_cost
+        self.budget, self.tried = SimpleNamespace(seconds=seconds), []
+        self.original = Candidate(Shape(), Findings(name="original", agreement={}))
+
+    def predicted_speedup(self, model):
+        return model.pruned * model.shrunk
+
+    def make(self, parent, passes, seconds=0.0):
+        model = parent.model
+        for step in passes:
+            if isinstance(step, Prune):
+                model = replace(model, pruned=min(step.speedup / model.shrunk, self.floor))
+            if isinstance(step, Resize):
+                model = replace(model, spec=SPEC.resized(step.size, ""))
+        loss = (math.log(model.pruned) / math.log(self.knee)) ** 3 + self.resize_cost * (model.shrunk - 1)
+        loss *= 2 if seconds < 0.05 * self.budget.seconds else 1
+        speedup = self.predicted_speedup(model)
+        figures = {"speedup": speedup, "network_speedup": speedup, "estimated_loss": loss, "cautious_loss": loss}
+        name, spent = str(len(self.tried) + 1), max(seconds, 0) + 15
+        findings = Findings(name=name, parent=parent.findings.name, seconds=spent, overhead=15, agreement={}, **figures)
+        self.tried.append(Candidate(model, findings))
+        return self.tried[-1]
+
+    def left(self):
+        return self.budget.seconds - sum(each.findings.seconds for each in self.tried)
+
+    def search(self, max_drop=1.0, speedup=None, sizes=()):
+        return Ladder(self, Goal(max_drop, speedup), sizes, WHOLE, self.left).finalists()
+
+
+@given(knee=st.floats(1.2, 8))
+def test_the_winner_is_near_the_bound_the_fallback_is_safer_and_the_budget_holds(knee):
+    world = World(knee)
+    found = world.search()
+    assert 0.6 < found["winner"].loss < 1.7
+    assert found["fallback"].speedup > 1 and found["fallback"].loss < 0.65 * found["winner"].loss
+    assert world.left() == pytest.approx(0, abs=1)
+
+
+@given(seconds=st.floats(100, 600))
+def test_a_short_budget_still_gives_a_winner_in_time(seconds):
+    world = World(3, seconds)
+    assert world.search()["winner"].speedup > 1.4
+    assert world.left() > -1
+
+
+def test_a_larger_bound_gives_a_faster_model():
+    speeds = [World(2).search(max_drop)["winner"].speedup for max_drop in (0.3, 1, 4)]
+    assert speeds == sorted(speeds) and speeds[2] > 1.5 * speeds[0]
+
+
+def test_a_model_with_nothing_to_spare_gives_no_finalist_and_wastes_no_time():
+    world = World(1.005)
+    assert world.search() == {}
+    assert world.left() > 0.7 * world.budget.seconds
+
+
+@pytest.mark.parametrize("goal", [{"max_drop": 100}, {"max_drop": None, "speedup": 40}])
+def test_the_search_ends_where_nothing_is_left_to_prune(goal):
+    world = World(2, floor=2.5)
+    assert world.search(**goal)["winner"].speedup == 2.5
+    assert len(world.tried) < 9
+
+
+@given(speedup=st.floats(1.05, 12), seconds=st.floats(100, 3000))
+def test_a_speed_up_is_met_with_little_to_spare(speedup, seconds):
+    found = World(2, seconds).search(None, speedup)
+    assert list(found) == ["winner"] and speedup < found["winner"].speedup < 1.1 * speedup
+
+
+@pytest.mark.parametrize(("resize_cost", "side"), [(0.02, 60), (10, 100)])
+def test_a_smaller_input_is_taken_only_where_it_costs_little(resize_cost, side):
+    winner = World(3, resize_cost=resize_cost).search(sizes=[(80, 80), (60, 60)])["winner"]
+    assert winner.model.spec.input_size == (side, side)
