@@ -14,5 +14,5 @@ def check_report_paths(reports: Iterable[Path], inputs: Iterable[Path]) -> None:
         if report.exists() and not target.is_file():
             raise InputError(f"{report}: is not an ordinary file; give the report a file name")
         if any(target == path or (target.exists() and target.is_relative_to(path)) for path in taken):
-            raise InputError(f"{report}: is one of this check's own files; give the report another name")
+            raise InputError(f"{report}: is one of this command's own files; give the report another name")
         taken.append(target)

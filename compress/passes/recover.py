@@ -16,7 +16,7 @@ class Recover(Pass):
     steps: PositiveInt = 20_000
     rate: PositiveFloat = 0.005
     batch: Annotated[int, Field(ge=2, le=1024)] = 8
-    labels: Annotated[float, Field(ge=0, le=100)] = 0.0  # their pull, against the original's
+    labels: Annotated[float, Field(ge=0, le=100)] = 1.0  # their pull, against the original's
 
     @property
     def time_share(self) -> float:

@@ -26,7 +26,7 @@ _HOPELESS = 15.0
 _LEAST_BOUND = 0.1
 _STEP = 1.45
 _SAME_SPEED = 1.05
-_GROWTH = 2.5  # the loss grows about as this power of the speed-up's logarithm
+_GROWTH, _BOLD_GROWTH = 2.5, 1.2  # the loss grows about as this power of the speed-up's logarithm
 _FALLBACK_POWER = 0.7  # of the winner's speed-up, which leaves under half of its loss
 _SPEED_MARGIN = 1.04  # the last measurement must confirm --speedup
 _MOST_RUNGS = 16
@@ -77,7 +77,7 @@ class Ladder:
         latest = self._rungs[-1]
         while self._rungs_left() >= 1:
             step = max(_STEP, 2.5 ** (1 / self._rungs_left())) if latest.findings.parent else _STEP
-            aim = min(self._aim(latest, latest.loss, _RUNG_REACH), step * latest.speedup)
+            aim = min(self._aim(latest, latest.loss, _RUNG_REACH, self._growth_from(latest)), step * latest.speedup)
             if near := self._near(aim):
                 return near
             if aim < _SAME_SPEED:
@@ -132,11 +132,25 @@ class Ladder:
             return self._rung(aim)
         return min(slower, key=lambda rung: abs(math.log(rung.speedup / aim)), default=None)
 
-    def _aim(self, known: Candidate, loss: float, reach: float) -> float:
+    def _aim(self, known: Candidate, loss: float, reach: float, growth: float = _GROWTH) -> float:
         """The speed-up at which the loss would be `reach` bounds."""
         if loss < 0.05 * reach * self._bound:
             return math.inf
-        return max(known.speedup, 1.02) ** (reach * self._bound / loss) ** (1 / _GROWTH)
+        return max(known.speedup, 1.02) ** (reach * self._bound / loss) ** (1 / growth)
+
+    def _growth_from(self, rung: Candidate) -> float:
+        """Towards the nearest rung on the other side of the reach. Until there is one, the search is bold."""
+        limit = _RUNG_REACH * self._bound
+        across = [
+            other
+            for other in self._rungs
+            if (other.loss - limit) * (rung.loss - limit) < 0 < (other.loss - rung.loss) * (other.speedup - rung.speedup)
+            and min(other.loss, rung.loss, other.speedup - 1.02, rung.speedup - 1.02) > 0
+        ]
+        if not across:
+            return _GROWTH if rung.loss > limit else _BOLD_GROWTH
+        other = min(across, key=lambda other: abs(other.speedup - rung.speedup))
+        return min(max(math.log(other.loss / rung.loss) / math.log(math.log(other.speedup, rung.speedup)), 1), 4)
 
     def _near(self, aim: float) -> Candidate | None:
         near = [rung for rung in self._rungs[1:] if aim / _SAME_SPEED <= rung.speedup <= aim * _SAME_SPEED]
