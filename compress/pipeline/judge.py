@@ -30,6 +30,8 @@ class Examination:
 class Judge:
     """Scores against the samples' labels where they can show a loss, and otherwise against the original's answers."""
 
+    label_credit = 0.0  # the search asks it only where there are no labels
+
     def __init__(
         self, original: AnyModel, samples: Sequence[Sample], class_ids: Sequence[int], skipped: Skipped, threads: int
     ) -> None:

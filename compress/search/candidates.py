@@ -82,6 +82,10 @@ class Workshop:
         say(f"[{name}] {made.speedup:.2f}x, about {0 - made.loss:+.1f} points: {made.findings.note} ({when})")
         return made
 
+    @property
+    def label_credit(self) -> float:
+        return self.estimates.held_apart.label_credit
+
     def predicted_speedup(self, model: Model) -> float:
         return self.context.predicted_ms(self.original.model) / self.context.predicted_ms(model)
 

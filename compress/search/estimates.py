@@ -19,6 +19,8 @@ _SHARE_OF_THE_BUDGET = 0.003  # for running the original once on the deciding pi
 
 
 class Estimator(Protocol):
+    label_credit: float  # points that learning from labels may win back, beyond what `points_lost` sees
+
     def score(self, model: ExportedModel) -> Scores: ...
 
     def points_lost(self, scores: Scores) -> Scores: ...

@@ -45,6 +45,9 @@ class Ladder:
         """`sizes` are the inputs to try. `whole` is the context of the long trainings."""
         self._shop, self._goal, self._sizes, self._whole, self._left = workshop, goal, list(sizes), whole, seconds_left
         self._bound = max(1.0 if goal.max_drop is None else goal.max_drop, _LEAST_BOUND)
+        self._rung_limit, self._proof_limit, self._last_limit = (
+            reach * self._bound + workshop.label_credit for reach in (_RUNG_REACH, _PROOF_REACH, _LAST_REACH)
+        )
         self._budget = workshop.budget.seconds
         self._rungs = [workshop.original]
 
@@ -58,26 +61,28 @@ class Ladder:
         top = self._climb()
         if top is self._shop.original or top.loss > _HOPELESS * self._bound:
             return {}
-        cautious_aim = self._aim(top, top.findings.cautious_loss, _RUNG_REACH)
+        cautious_aim = self._aim(top, top.findings.cautious_loss, _RUNG_REACH * self._bound)
         self._shop.context = self._whole
         if _PROOF * self._budget > 2 * self._overhead:
             proven = self._shop.make(top, [self._recovery(top.speedup)], _PROOF * self._budget)
             self._rungs.append(proven)
-            aim = max(self._aim(proven, proven.loss, _PROOF_REACH), _SAME_SPEED)
+            aim = max(self._aim(proven, proven.loss, self._proof_limit), _SAME_SPEED)
             top = self._near(aim) or self._rung(min(aim, _STEP * proven.speedup))
         safer = self._safer(top, min(top.speedup**_FALLBACK_POWER, cautious_aim))
         if safer and _FALLBACK * self._budget > self._overhead:
             safer = self._finish(safer, _FALLBACK * self._budget)
         winner = self._finish(top, self._left() - self._overhead)
         # A small validation set could pass a damaged model by luck.
-        kept = [each for each in (winner, safer) if each and each.loss <= _LAST_REACH * self._bound]
+        kept = [each for each in (winner, safer) if each and each.loss <= self._last_limit]
         return dict(zip(("winner", "fallback"), kept or [winner] * (winner.speedup > 1), strict=False))
 
     def _climb(self) -> Candidate:
         latest = self._rungs[-1]
         while self._rungs_left() >= 1:
             step = max(_STEP, 2.5 ** (1 / self._rungs_left())) if latest.findings.parent else _STEP
-            aim = min(self._aim(latest, latest.loss, _RUNG_REACH, self._growth_from(latest)), step * latest.speedup)
+            aim = min(
+                self._aim(latest, latest.loss, self._rung_limit, self._growth_from(latest)), step * latest.speedup
+            )
             if near := self._near(aim):
                 return near
             if aim < _SAME_SPEED:
@@ -85,9 +90,9 @@ class Ladder:
             fastest, latest = max(rung.speedup for rung in self._rungs), self._rung(aim)
             if aim > fastest and latest.speedup < 1.02 * fastest:
                 break  # there is no more time to remove
-            if self._sizes and latest.loss < self._bound and self._rungs_left() >= 2:
+            if self._sizes and latest.loss < 0.45 * self._rung_limit and self._rungs_left() >= 2:
                 latest = self._try_smaller(latest)
-        within = [rung for rung in self._rungs[1:] if rung.loss <= 1.3 * _RUNG_REACH * self._bound and rung.speedup > 1]
+        within = [rung for rung in self._rungs[1:] if rung.loss <= 1.3 * self._rung_limit and rung.speedup > 1]
         if within or len(self._rungs) == 1:
             return max(within or self._rungs, key=lambda rung: rung.speedup)
         return min(self._rungs[1:], key=lambda rung: rung.loss)
@@ -118,7 +123,7 @@ class Ladder:
 
     def _try_smaller(self, top: Candidate) -> Candidate:
         smaller = self._resized(top, self._sizes.pop(0))
-        if smaller.loss > 0.6 * _RUNG_REACH * self._bound:
+        if smaller.loss > 0.6 * self._rung_limit:
             self._sizes.clear()
             return top
         self._rungs.append(smaller)
@@ -132,19 +137,21 @@ class Ladder:
             return self._rung(aim)
         return min(slower, key=lambda rung: abs(math.log(rung.speedup / aim)), default=None)
 
-    def _aim(self, known: Candidate, loss: float, reach: float, growth: float = _GROWTH) -> float:
-        """The speed-up at which the loss would be `reach` bounds."""
-        if loss < 0.05 * reach * self._bound:
+    def _aim(self, known: Candidate, loss: float, limit: float, growth: float = _GROWTH) -> float:
+        """The speed-up at which the loss would reach `limit`."""
+        if loss < 0.05 * limit:
             return math.inf
-        return max(known.speedup, 1.02) ** (reach * self._bound / loss) ** (1 / growth)
+        return max(known.speedup, 1.02) ** (limit / loss) ** (1 / growth)
 
     def _growth_from(self, rung: Candidate) -> float:
         """Towards the nearest rung on the other side of the reach. Until there is one, the search is bold."""
-        limit = _RUNG_REACH * self._bound
+        limit = self._rung_limit
         across = [
             other
             for other in self._rungs
-            if (other.loss - limit) * (rung.loss - limit) < 0 < (other.loss - rung.loss) * (other.speedup - rung.speedup)
+            if (other.loss - limit) * (rung.loss - limit)
+            < 0
+            < (other.loss - rung.loss) * (other.speedup - rung.speedup)
             and min(other.loss, rung.loss, other.speedup - 1.02, rung.speedup - 1.02) > 0
         ]
         if not across:

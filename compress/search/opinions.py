@@ -63,7 +63,10 @@ class SecondOpinions:
                     "loss; give pictures of what it detects, and check --imgsz"
                 )
         self.original_scores = self._score(iter(self._answers))
-        self._severity = self._box_severity(truths) if original.spec.task == "detect" else 1.0
+        measured = self._box_severity(truths) if original.spec.task == "detect" else 1.0
+        self._severity = measured or _MOST_SEVERITY
+        # The more loosely a detector fits its labels, the more a recovery gains from them, which no agreement shows.
+        self.label_credit = max((measured or 1.0) - 1, 0)
 
     def score(self, model: ExportedModel) -> Scores:
         return self._score(self._predict(model))
@@ -72,10 +75,10 @@ class SecondOpinions:
         """As real labels would show them."""
         return {key: 100 * (self.original_scores[key] - score) / self._severity for key, score in scores.items()}
 
-    def _box_severity(self, truths: Mapping[int, Any]) -> float:
+    def _box_severity(self, truths: Mapping[int, Any]) -> float | None:
         labelled = {scene: truth for scene, truth in truths.items() if isinstance(truth, Boxes)}
         if 2 * len(labelled) < len(truths) or all(truth.crowd.all() for truth in labelled.values()):
-            return _MOST_SEVERITY
+            return None
         scorer = self._task.scorer(range(len(self._original.spec.classes)))
         for scene, truth in labelled.items():
             scorer.add(self._answers[scene][0], truth)

@@ -31,8 +31,8 @@ class Shape:
 class World:
     """After long training, one point is lost at a speed-up of `knee`; after a brief one, twice that."""
 
-    def __init__(self, knee, seconds=1800, floor=50, resize_cost=0.0):
-        self.knee, self.floor, self.resize_cost = knee, floor, resize_cost
+    def __init__(self, knee, seconds=1800, floor=50, resize_cost=0.0, label_credit=0.0):
+        self.knee, self.floor, self.resize_cost, self.label_credit = knee, floor, resize_cost, label_credit
         self.budget, self.tried = SimpleNamespace(seconds=seconds), []
         self.original = Candidate(Shape(), Findings(name="original", agreement={}))
 
@@ -81,6 +81,12 @@ def test_a_short_budget_still_gives_a_winner_in_time(seconds):
 def test_a_larger_bound_gives_a_faster_model():
     speeds = [World(2).search(max_drop)["winner"].speedup for max_drop in (0.3, 1, 4)]
     assert speeds == sorted(speeds) and speeds[2] > 1.5 * speeds[0]
+
+
+def test_what_labels_may_win_back_makes_the_winner_bolder_but_the_fallback_does_not_count_on_it():
+    plain, bold = World(3).search(), World(3, label_credit=1.5).search()
+    assert bold["winner"].speedup > 1.2 * plain["winner"].speedup
+    assert bold["fallback"].loss < 1.1
 
 
 def test_a_model_with_nothing_to_spare_gives_no_finalist_and_wastes_no_time():
