@@ -3,13 +3,15 @@ from typing import Any
 import click
 
 import compress
-from compress.cli.shared import json_option, model_options, show
+from compress.cli.shared import PATH, json_option, model_options, show
 from compress.webapp import DEFAULT_PORT
 
 
 @click.command("app", epilog="Example: compress app stock out -o app --device adb")
-@click.argument("models", nargs=-1, required=True)
-@click.option("-o", "--output", required=True, metavar="DIR", help="A new folder, or an app that compress made.")
+@click.argument("models", type=PATH, nargs=-1, required=True)
+@click.option(
+    "-o", "--output", required=True, type=PATH, metavar="DIR", help="A new folder, or an app that compress made."
+)
 @click.option("--name", metavar="TEXT", help="The name on the home screen.  [default: the folder's]")
 @click.option("--serve", is_flag=True, help="Then serve it to this machine alone, until Ctrl+C.")
 @click.option("--device", metavar="DEV", help="Then open it on a phone, until Ctrl+C: adb or adb:SERIAL.")

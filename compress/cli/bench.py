@@ -5,11 +5,11 @@ import click
 import compress
 from compress.cli.devices import phone_options
 from compress.cli.reports import csv_option, html_option
-from compress.cli.shared import json_option, model_options, show, threads_option
+from compress.cli.shared import PATH, json_option, model_options, show, threads_option
 
 
 @click.command("bench", epilog="Example: compress bench stock out --device adb")
-@click.argument("models", nargs=-1, required=True)
+@click.argument("models", type=PATH, nargs=-1, required=True)
 @click.option("--seconds", type=click.FloatRange(0, 3600), default=2.0, show_default=True, help="Time for each model.")
 @click.option(
     "--device",

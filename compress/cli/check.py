@@ -5,16 +5,18 @@ import click
 import compress
 from compress.cli.devices import phone_options
 from compress.cli.reports import csv_option, html_option
-from compress.cli.shared import device_option, json_option, model_options, show, threads_option
+from compress.cli.shared import PATH, device_option, json_option, model_options, show, threads_option
 from compress.errors import TargetMissed
 
 
 @click.command("check", epilog="Example: compress check out --baseline baseline.json --against old-out --threads 1")
-@click.argument("model")
-@click.option("--baseline", metavar="FILE", help="The recorded figures to compare with.")
+@click.argument("model", type=PATH)
+@click.option("--baseline", type=PATH, metavar="FILE", help="The recorded figures to compare with.")
 @click.option("--update", is_flag=True, help="Record the baseline instead of comparing with it.")
-@click.option("--against", metavar="OLD_MODEL", help="Time this model in turns with MODEL; use it on shared machines.")
-@click.option("--data", metavar="D", help="Labelled data, to check accuracy too.")
+@click.option(
+    "--against", type=PATH, metavar="OLD_MODEL", help="Time this model in turns with MODEL; use it on shared machines."
+)
+@click.option("--data", type=PATH, metavar="D", help="Labelled data, to check accuracy too.")
 @click.option(
     "--tolerance",
     multiple=True,
@@ -25,8 +27,8 @@ from compress.errors import TargetMissed
 @click.option("--max", "maximum", multiple=True, metavar="NAME=X", help="A budget, such as latency_ms=30.")
 @click.option("--min", "minimum", multiple=True, metavar="NAME=X", help="Least accuracy in points, such as map50=45.")
 @click.option("--strict", is_flag=True, help="Fail also when a timing is inconclusive.")
-@click.option("--markdown", metavar="FILE", help="Write the table for a pull request.")
-@click.option("--junit", metavar="FILE", help="Write JUnit XML.")
+@click.option("--markdown", type=PATH, metavar="FILE", help="Write the table for a pull request.")
+@click.option("--junit", type=PATH, metavar="FILE", help="Write JUnit XML.")
 @html_option
 @csv_option
 @device_option

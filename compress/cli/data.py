@@ -1,11 +1,11 @@
 import click
 
 import compress
-from compress.cli.shared import json_option, show
+from compress.cli.shared import PATH, json_option, show
 
 
 @click.command("data", epilog="Example: compress data data.yaml")
-@click.argument("data")
+@click.argument("data", type=PATH)
 @json_option
 def command(data: str, as_json: bool) -> None:
     """Audit a data set: classes, box sizes, bad files and near-duplicates.

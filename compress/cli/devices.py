@@ -4,14 +4,14 @@ from typing import Any
 import click
 
 import compress
-from compress.cli.shared import Command, json_option, show
+from compress.cli.shared import PATH, Command, json_option, show
 
 
 def phone_options(command: Command) -> Command:
     precision = click.option(
         "--precision", type=click.Choice(["fp16", "fp32"]), help="A phone's arithmetic.  [default: fp16]"
     )
-    runner = click.option("--runner", metavar="PATH", help="Your own build of the phone's runner.")
+    runner = click.option("--runner", type=PATH, metavar="PATH", help="Your own build of the phone's runner.")
     return precision(runner(command))
 
 

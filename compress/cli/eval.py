@@ -6,13 +6,13 @@ import click
 import compress
 from compress.cli.devices import phone_options
 from compress.cli.reports import csv_option
-from compress.cli.shared import device_option, json_option, model_options, show, threads_option
+from compress.cli.shared import PATH, device_option, json_option, model_options, show, threads_option
 
 
 @click.command("eval", epilog="Example: compress eval out --data data.yaml")
-@click.argument("model")
-@click.option("--data", required=True, metavar="D", help="Labelled data; its validation split is scored.")
-@click.option("--plots", metavar="DIR", help="Draw PR curves and AP by class, or top-1 by class, as PNG.")
+@click.argument("model", type=PATH)
+@click.option("--data", required=True, type=PATH, metavar="D", help="Labelled data; its validation split is scored.")
+@click.option("--plots", type=PATH, metavar="DIR", help="Draw PR curves and AP by class, or top-1 by class, as PNG.")
 @csv_option
 @device_option
 @phone_options

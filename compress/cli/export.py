@@ -3,13 +3,15 @@ from typing import Any
 import click
 
 import compress
-from compress.cli.shared import device_option, json_option, model_options, precision_option, show, threads_option
+from compress.cli.shared import PATH, device_option, json_option, model_options, precision_option, show, threads_option
 from compress.errors import TargetMissed
 
 
 @click.command("export", epilog="Example: compress export best.pt --imgsz 320 -o out")
-@click.argument("model")
-@click.option("-o", "--output", required=True, metavar="DIR", help="A new folder, or one that compress made.")
+@click.argument("model", type=PATH)
+@click.option(
+    "-o", "--output", required=True, type=PATH, metavar="DIR", help="A new folder, or one that compress made."
+)
 @click.option(
     "--layout",
     type=click.Choice(["raw", "ultralytics"]),
@@ -18,7 +20,7 @@ from compress.errors import TargetMissed
     help="ultralytics: boxes decoded in the graph, and metadata.yaml; name the folder NAME_ncnn_model.",
 )
 @precision_option
-@click.option("--data", metavar="D", help="For INT8: a data set, or a folder of pictures without labels.")
+@click.option("--data", type=PATH, metavar="D", help="For INT8: a data set, or a folder of pictures without labels.")
 @click.option("--max-drop", default=1.0, show_default=True, metavar="P", help="Points of accuracy that INT8 may lose.")
 @device_option
 @threads_option

@@ -3,11 +3,11 @@ from typing import Any
 import click
 
 import compress
-from compress.cli.shared import json_option, model_options, show
+from compress.cli.shared import PATH, json_option, model_options, show
 
 
 @click.command("info", epilog="Example: compress info best.pt --imgsz 320")
-@click.argument("model")
+@click.argument("model", type=PATH)
 @click.option("--classes", type=click.IntRange(1), metavar="N", help="How many a zoo:NAME model gets.  [default: 80]")
 @model_options
 @json_option

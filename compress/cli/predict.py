@@ -3,14 +3,16 @@ from typing import Any
 import click
 
 import compress
-from compress.cli.shared import json_option, model_options, show, threads_option
+from compress.cli.shared import PATH, json_option, model_options, show, threads_option
 
 
 @click.command("predict", epilog="Example: compress predict out leaf.jpg --conf 0.4")
-@click.argument("model")
-@click.argument("images", nargs=-1, required=True)
+@click.argument("model", type=PATH)
+@click.argument("images", type=PATH, nargs=-1, required=True)
 @click.option("--conf", type=float, default=0.25, show_default=True, metavar="C", help="Least score of a box.")
-@click.option("-o", "--output", default="predictions", show_default=True, metavar="DIR", help="Where pictures go.")
+@click.option(
+    "-o", "--output", default="predictions", show_default=True, type=PATH, metavar="DIR", help="Where pictures go."
+)
 @click.option("--heatmap", is_flag=True, help="Also draw which regions make the prediction, as NAME-heatmap.jpg.")
 @click.option("--no-pictures", is_flag=True, help="Only print the results.")
 @model_options

@@ -2,5 +2,7 @@
 
 import click
 
-html_option = click.option("--html", metavar="FILE", help="Write a report that any browser opens, offline.")
-csv_option = click.option("--csv", metavar="FILE", help="Write the table for a spreadsheet.")
+from compress.cli.shared import PATH
+
+html_option = click.option("--html", type=PATH, metavar="FILE", help="Write a report that any browser opens, offline.")
+csv_option = click.option("--csv", type=PATH, metavar="FILE", help="Write the table for a spreadsheet.")

@@ -10,6 +10,9 @@ from compress.pipeline.options import PRECISIONS
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
+# It checks nothing, as the API does that. Without it a shell would not complete file names.
+PATH = click.Path(readable=False)
+
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON value and nothing else.")
 device_option = click.option(
     "--device", default="local", show_default=True, metavar="DEV", help="local, adb or adb:SERIAL."
@@ -31,7 +34,9 @@ precision_option = click.option(
 # One for each field of LoadOptions.
 _MODEL_OPTIONS = [
     click.option("--imgsz", metavar="S", help="Input size: 320, or 480x640 (height x width).  [default: the model's]"),
-    click.option("--weights", metavar="FILE", help="Your weights for timm:NAME, torchvision:NAME or a factory."),
+    click.option(
+        "--weights", type=PATH, metavar="FILE", help="Your weights for timm:NAME, torchvision:NAME or a factory."
+    ),
     click.option(
         "--keep-classes",
         metavar="LIST",
@@ -44,7 +49,9 @@ _MODEL_OPTIONS = [
     ),
     click.option("--raw-outputs", is_flag=True, help="Do not read the outputs as boxes or classes."),
     click.option("--mean", metavar="M", help="Subtracted from pixels: 123.7,116.3,103.5 or 0.485,0.456,0.406."),
-    click.option("--std", metavar="D", help="Then divides them: 255 gives inputs from 0 to 1, 1 leaves 0 to 255."),
+    click.option(
+        "--std", type=PATH, metavar="D", help="Then divides them: 255 gives inputs from 0 to 1, 1 leaves 0 to 255."
+    ),
     click.option("--color", type=click.Choice(["rgb", "bgr"], case_sensitive=False), help="Channel order."),
     click.option(
         "--resize", type=click.Choice(["letterbox", "center_crop", "stretch"]), help="How pictures are fitted."

@@ -3,17 +3,25 @@ from typing import Any
 import click
 
 import compress
-from compress.cli.shared import json_option, model_options, show
+from compress.cli.shared import PATH, json_option, model_options, show
 
 
-@click.command("train", epilog="Example: compress train yolov5n.pt --data data.yaml --imgsz 320 --epochs 45 -o trained")
-@click.argument("model")
-@click.option("--data", required=True, metavar="D", help="Labelled data; its validation split is only scored.")
-@click.option("-o", "--output", required=True, metavar="DIR", help="A new folder, or that of a run to resume.")
-@click.option("--recipe", metavar="R", help="The settings: default, rice, rice-siou, ensemble, or a YAML file.")
+@click.command("train", epilog="Example: compress train yolov5n.pt --data data.yaml --epochs 45 -o trained")
+@click.argument("model", type=PATH)
+@click.option(
+    "--data", required=True, type=PATH, metavar="D", help="Labelled data; its validation split is only scored."
+)
+@click.option(
+    "-o", "--output", required=True, type=PATH, metavar="DIR", help="A new folder, or that of a run to resume."
+)
+@click.option(
+    "--recipe", type=PATH, metavar="R", help="The settings: default, rice, rice-siou, ensemble, or a YAML file."
+)
 @click.option("--epochs", type=int, metavar="N", help="Passes over the training split.  [default: the recipe's]")
 @click.option("--batch", type=int, metavar="N", help="Pictures in a step.  [default: the recipe's]")
-@click.option("--from", "start_from", metavar="MODEL", help="Start from this model's weights, where layers match.")
+@click.option(
+    "--from", "start_from", type=PATH, metavar="MODEL", help="Start from this model's weights, where layers match."
+)
 @click.option("--restart", is_flag=True, help="Discard the run in the output folder instead of resuming it.")
 @click.option("--seed", type=click.IntRange(0, 2**32 - 1), default=0, show_default=True, metavar="N")
 @click.option("--threads", type=click.IntRange(1, 256), metavar="N", help="CPU threads.  [default: all cores]")

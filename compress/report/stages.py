@@ -41,7 +41,7 @@ def candidate_table(report: Mapping[str, Any]) -> Table:
             f"{each['params']:,}",
             *(f"{each[key]:.2f}" for key in ("predicted_ms", "latency_ms", "speedup")),
             f"{0 - each['estimated_loss']:+.1f}",
-            *(f"{0 - each['points_lost'][key]:+.1f}" if each["role"] else "" for key in metrics),
+            *(_change(each, key) if each["role"] else "" for key in metrics),
         ]
         for each in candidates
     ]
@@ -49,10 +49,16 @@ def candidate_table(report: Mapping[str, Any]) -> Table:
     errors = [abs(each["predicted_ms"] / each["latency_ms"] - 1) for each in candidates]
     notes = [
         "Estimate: the change in points, from agreement with the original on pictures that are not reported on.",
-        "The winner and the fallback were fixed before the reported pictures were read; only they are scored on those.",
+        "The winner and the fallback were fixed before the reported pictures were read; only they are scored on those, "
+        "with 95 % intervals.",
         f"Predicted latency was off by a median of {points(median(errors))} %, and at most {points(max(errors))} %.",
     ]
     return Table([*headers, *(METRIC_NAMES[key] for key in metrics)], rows, notes, text_columns=3)
+
+
+def _change(finalist: Mapping[str, Any], metric: str) -> str:
+    interval = " ({:+.1f} to {:+.1f})".format(*finalist["interval"][metric]) if finalist["interval"] else ""
+    return f"{0 - finalist['points_lost'][metric]:+.1f}{interval}"
 
 
 def report_tables(report: Mapping[str, Any]) -> dict[str, Table]:

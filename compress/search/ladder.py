@@ -38,6 +38,11 @@ class Goal:
     speedup: float | None
 
 
+def _is_same_speed(speedup: float, aim: float) -> bool:
+    """Closer for a low aim, where a few percent are much of the gain."""
+    return abs(math.log(speedup / aim)) <= math.log(min(_SAME_SPEED, 1.01 * aim**0.05))
+
+
 class Ladder:
     def __init__(
         self, workshop: Workshop, goal: Goal, sizes: Sequence[Size], whole: Context, seconds_left: Callable[[], float]
@@ -49,7 +54,7 @@ class Ladder:
             reach * self._bound + workshop.label_credit for reach in (_RUNG_REACH, _PROOF_REACH, _LAST_REACH)
         )
         self._budget = workshop.budget.seconds
-        self._rungs = [workshop.original]
+        self._rungs, self._ceiling = [workshop.original], math.inf
 
     def finalists(self) -> dict[str, Candidate]:
         """By role, the winner first. Empty if nothing came near the goal."""
@@ -64,10 +69,7 @@ class Ladder:
         cautious_aim = self._aim(top, top.findings.cautious_loss, _RUNG_REACH * self._bound)
         self._shop.context = self._whole
         if _PROOF * self._budget > 2 * self._overhead:
-            proven = self._shop.make(top, [self._recovery(top.speedup)], _PROOF * self._budget)
-            self._rungs.append(proven)
-            aim = max(self._aim(proven, proven.loss, self._proof_limit), _SAME_SPEED)
-            top = self._near(aim) or self._rung(min(aim, _STEP * proven.speedup))
+            top = self._prove(top)
         safer = self._safer(top, min(top.speedup**_FALLBACK_POWER, cautious_aim))
         if safer and _FALLBACK * self._budget > self._overhead:
             safer = self._finish(safer, _FALLBACK * self._budget)
@@ -75,6 +77,16 @@ class Ladder:
         # A small validation set could pass a damaged model by luck.
         kept = [each for each in (winner, safer) if each and each.loss <= self._last_limit]
         return dict(zip(("winner", "fallback"), kept or [winner] * (winner.speedup > 1), strict=False))
+
+    def _prove(self, top: Candidate) -> Candidate:
+        """Longer training shows how much of a rung's loss is won back, and so whether to step up or down."""
+        proven = self._shop.make(top, [self._recovery(top.speedup)], _PROOF * self._budget)
+        self._rungs.append(proven)
+        aim = max(self._aim(proven, proven.loss, self._proof_limit), _SAME_SPEED)
+        aim = min(aim, _STEP * proven.speedup, self._ceiling)
+        if _is_same_speed(proven.speedup, aim):
+            return proven
+        return self._rung(aim, proven) if aim > proven.speedup else self._near(aim) or self._rung(aim)
 
     def _climb(self) -> Candidate:
         latest = self._rungs[-1]
@@ -89,7 +101,8 @@ class Ladder:
                 break
             fastest, latest = max(rung.speedup for rung in self._rungs), self._rung(aim)
             if aim > fastest and latest.speedup < 1.02 * fastest:
-                break  # there is no more time to remove
+                self._ceiling = fastest  # there is no more time to remove
+                break
             if self._sizes and latest.loss < 0.45 * self._rung_limit and self._rungs_left() >= 2:
                 latest = self._try_smaller(latest)
         within = [rung for rung in self._rungs[1:] if rung.loss <= 1.3 * self._rung_limit and rung.speedup > 1]
@@ -160,11 +173,11 @@ class Ladder:
         return min(max(math.log(other.loss / rung.loss) / math.log(math.log(other.speedup, rung.speedup)), 1), 4)
 
     def _near(self, aim: float) -> Candidate | None:
-        near = [rung for rung in self._rungs[1:] if aim / _SAME_SPEED <= rung.speedup <= aim * _SAME_SPEED]
+        near = [rung for rung in self._rungs[1:] if _is_same_speed(rung.speedup, aim)]
         return min(near, key=lambda rung: rung.loss, default=None)
 
-    def _rung(self, aim: float) -> Candidate:
-        parent = max((rung for rung in self._rungs if rung.speedup < aim), key=lambda rung: rung.speedup)
+    def _rung(self, aim: float, parent: Candidate | None = None) -> Candidate:
+        parent = parent or max((rung for rung in self._rungs if rung.speedup < aim), key=lambda rung: rung.speedup)
         # Only the network shrinks, so it must gain more than the whole does with its decoding.
         gain = (aim / parent.speedup) ** min(parent.findings.network_speedup / parent.speedup, 1.5)
         target = min(max(gain * self._shop.predicted_speedup(parent.model), 1.01), 100)

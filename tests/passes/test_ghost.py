@@ -1,12 +1,12 @@
 import pytest
-from compress.passes.ghost.timing import ghost_is_faster
 
 import compress
+from compress.devices.latency import LatencyModel
+from compress.example import DETECTOR
 from compress.model.counting import count_model
 from compress.model.fusing import fuse
 from compress.model.graph import INPUT
-from compress.model.network import infer_shapes
-from compress.passes.ghost import Ghost
+from compress.passes.ghost import Ghost, faster_as_ghost
 from compress.pipeline.recipe import find_recipe, read_recipe
 from tests import oracles
 from tests.networks import Sketch
@@ -36,11 +36,13 @@ def test_a_ghost_made_from_trained_weights_detects_without_training(
     assert compress.evaluate(ghost, rice_data)["map50"] > 0.3
 
 
-def test_the_decision_follows_ncnns_clock(monkeypatch):
+@pytest.mark.parametrize(("depthwise_ms", "expected"), [(0.1, True), (0.45, False), (1.0, False)])
+def test_the_decision_follows_the_devices_clock(context_for, monkeypatch, depthwise_ms, expected):
+    def layer_ms(self, node, shapes, inputs, outputs):
+        return 0 if node.op != "conv" else outputs / 32 if node.is_dense else depthwise_ms
+
+    monkeypatch.setattr(LatencyModel, "layer_ms", layer_ms)
     net = Sketch()
     graph = net.finish([net.layer(net.layer(INPUT, 16), 32, 3, 2, name="candidate")])
-    for ghost_time, expected in ((0.5, True), (0.95, False), (1.5, False)):
-        monkeypatch.setattr(
-            "compress.passes.ghost.timing._time", lambda net, _, t=ghost_time: t if len(net.layers()) > 2 else 1
-        )
-        assert ghost_is_faster(graph["candidate"], infer_shapes(graph, (32, 32)), 1) is expected
+    model = compress.load(DETECTOR).with_graph(graph)
+    assert bool(faster_as_ghost(model, [graph["candidate"]], context_for(model))) is expected
