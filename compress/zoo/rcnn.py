@@ -5,9 +5,7 @@ As in both papers, proposals come from one feature map. It has stride 16, with t
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
 
-import numpy as np
 from torch import nn
 from torchvision.models import resnet18, resnet50
 from torchvision.models.detection import FasterRCNN
@@ -24,7 +22,6 @@ from compress.zoo.modules import PREPROCESSING, ModuleGraph, seeded, weights_of
 DEFAULT_SIZE = (416, 416)
 _STRIDE, _CHANNELS, _POOLED = 16, 256, 7
 _RATIOS = (0.5, 1.0, 2.0)
-_NEW_FILTER_DEVIATION = 0.01
 
 
 def faster_rcnn(classes: Sequence[str], size: Size | None, seed: int = 0) -> Model:
@@ -35,24 +32,10 @@ def faster_rcnn(classes: Sequence[str], size: Size | None, seed: int = 0) -> Mod
 
 
 def cluster_rcnn(classes: Sequence[str], size: Size | None, seed: int = 0) -> Model:
-    """On ResNet-18, with the paper's twelve anchors until `with_anchors` sets those of the data."""
+    """On ResNet-18, with the paper's twelve anchors until training clusters those of the data."""
     with seeded(seed):
         detector = _detector(resnet18(zero_init_residual=True), (64, 128, 256, 512), len(classes))
     return from_torchvision(detector, classes, size, "zoo:cluster-rcnn")
-
-
-def with_anchors(model: Model, anchors: Sequence[Sequence[float]], seed: int = 0) -> Model:
-    """With these widths and heights in input pixels. For another number of them, the last two layers start afresh."""
-    head, graph = model.spec.head, model.graph
-    assert isinstance(head, ProposalHead)
-    if len(anchors) != len(head.anchors):
-        random, changes = np.random.default_rng(seed), {}
-        for name, filters in zip(graph.outputs[:2], (len(anchors), 4 * len(anchors)), strict=True):
-            weight = random.normal(0, _NEW_FILTER_DEVIATION, (filters, *graph[name].weight.shape[1:]))
-            changes[name] = graph[name].with_weights(weight=weight, bias=np.zeros(filters))
-        graph = graph.edited(changes)
-    head = ProposalHead.model_validate({**head.model_dump(), "anchors": np.asarray(anchors).tolist()})
-    return replace(model.with_graph(graph), spec=model.spec.model_copy(update={"head": head}))
 
 
 def _detector(resnet: nn.Module, anchor_sizes: tuple[int, ...], classes: int) -> FasterRCNN:

@@ -1,5 +1,6 @@
 import colorsys
 from collections import Counter
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -122,12 +123,11 @@ def test_batches_do_not_depend_on_the_cache_or_on_where_a_run_starts(sample, mon
         return np.array([[view.pixels for view in batch] for batch in batches.from_epoch(first)][-batches.in_epoch :])
 
     whole = last_epoch(0)
-    monkeypatch.setattr("compress.training.pictures._MOST_BYTES", 0)
+    monkeypatch.setattr("compress.training.batches.Pictures", partial(Pictures, most_bytes=0))
     np.testing.assert_array_equal(last_epoch(1), whole)
     assert len({view.tobytes() for batch in whole for view in batch}) == 4
 
 
-def test_the_cache_keeps_to_its_bound(sample, monkeypatch):
-    monkeypatch.setattr("compress.training.pictures._MOST_BYTES", 150_000)
-    pictures = Pictures([sample] * 4, DETECTOR, Skipped())
+def test_the_cache_keeps_to_its_bound(sample):
+    pictures = Pictures([sample] * 4, DETECTOR, Skipped(), most_bytes=150_000)
     assert [pictures[index][0] is pictures[index][0] for index in range(4)] == [True, True, False, False]

@@ -3,7 +3,6 @@
 import json
 import shutil
 
-import numpy as np
 import pytest
 import torch
 from torchvision.models.detection import ssd300_vgg16
@@ -13,14 +12,13 @@ from compress.errors import InputError
 from compress.exporting.folder import exported_files, publish, write_export
 from compress.loaders import load_model, open_model
 from compress.loaders.options import LoadOptions
-from compress.model.checking import check_model
 from compress.model.counting import count_model
 from compress.model.model import Model
 from compress.model.network import Network
 from compress.runtimes import start_runtime
 from compress.runtimes.counting import count
 from compress.runtimes.evaluation import Predictor
-from compress.zoo import rcnn, ssd
+from compress.zoo import ssd
 from tests.detectors import CLASSES, CONFIDENCE, as_oracle, assert_same_boxes, picture, tiny_rcnn, tiny_ssd
 
 
@@ -132,11 +130,8 @@ def test_vgg_ssd_is_torchvisions_and_drops_the_levels_that_a_small_input_lacks()
         torch.testing.assert_close(Network(small.graph).trace(images, ["backbone_scale"])[0], scaled)
 
 
-def test_cluster_rcnn_takes_any_number_of_anchors():
+def test_cluster_rcnn_has_twelve_anchors_and_leaves_torchs_seed_alone():
     state = torch.get_rng_state()
     model = load_model("zoo:cluster-rcnn", LoadOptions(classes=6, imgsz=64))
     assert torch.equal(state, torch.get_rng_state())
     assert len(model.spec.head.anchors) == 12 and len(model.spec.classes) == 6
-    changed = rcnn.with_anchors(model, np.array([[10.5, 20], [30, 15], [60, 60]]))
-    check_model(changed)
-    assert changed.spec.head.anchors == ((10.5, 20), (30, 15), (60, 60))
