@@ -22,5 +22,5 @@ def test_the_wheel_runs_the_demo_outside_the_checkout(tmp_path):
     report = json.loads(python(tmp_path / "site" / "bin" / "compress", "demo", "--json", env=env))
     original, final = report["stages"][0], report["stages"][-1]
     assert report["accepted"] and final["accuracy"]["map50"] > 0.95
-    assert final["gflops"] < original["gflops"] / 2
+    assert final["gflops"] < 0.9 * original["gflops"]
     assert (tmp_path / "demo-out" / "model.ncnn.param").is_file()

@@ -65,10 +65,10 @@ def test_a_search_reads_the_reported_pictures_only_after_it_has_chosen_and_resum
 
 
 def test_a_vetoed_winner_gives_way_to_the_fallback_and_both_are_reported(scripted, leaves, tmp_path):
-    scripted(winner=[Prune(speedup=90, limit=1)], fallback=[Prune(speedup=1.7)])
-    report = compress.run(DETECTOR, leaves, tmp_path / "out", max_drop=30, threads=1)
+    scripted(winner=[Prune(speedup=90, limit=1)], fallback=[Prune(speedup=1.2)])
+    report = compress.run(DETECTOR, leaves, tmp_path / "out", max_drop=10, threads=1)
     winner, fallback = report["candidates"]
-    assert winner["points_lost"]["map50_95"] > 30 > fallback["points_lost"]["map50_95"]
+    assert winner["points_lost"]["map50_95"] > 10 > fallback["points_lost"]["map50_95"]
     assert report["accepted"] and report["delivered"] == "fallback" and "It is the fallback" in report["verdict"]
     assert compress.info(tmp_path / "out")["params"] == fallback["params"]
     assert compress.info(tmp_path / "out" / "rejected")["params"] == winner["params"]
