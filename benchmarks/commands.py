@@ -36,7 +36,7 @@ def compress_command(*arguments: object, allowed: Sequence[int] = (0,)) -> Finis
             with suppress(psutil.Error):
                 peak = max(peak, sum(each.memory_info().rss for each in (process, *process.children(recursive=True))))
             with suppress(subprocess.TimeoutExpired, psutil.TimeoutExpired):
-                process.wait(POLL_SECONDS)
+                process.wait(max(POLL_SECONDS, (time.perf_counter() - start) / 500))  # polling costs the command CPU
         output.seek(0)
         log.seek(0)
         if process.returncode not in allowed:

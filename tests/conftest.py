@@ -1,5 +1,6 @@
 import json
 import os
+import signal
 import socket
 import subprocess
 import sys
@@ -16,6 +17,8 @@ ROOT = Path(__file__).parents[1]
 ASSETS = Path(os.environ.get("COMPRESS_TEST_ASSETS", ROOT.parent / "shared")).resolve()
 
 os.environ.update(YOLO_OFFLINE="true", YOLO_AUTOINSTALL="false")
+# A background job inherits an ignored Ctrl+C, and would pass that on to the commands that tests interrupt.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
 

@@ -22,7 +22,18 @@ from compress.devices.runner.executable import compile_program
 from compress.devices.runner.targets import TARGETS
 from compress.formats.exported import ExportedModel
 from compress.formats.manifest import DEFAULT_CONFIDENCE, MAX_DETECTIONS
-from compress.model.spec import AnchorHead, DistanceHead, Head, LogitsHead, Preprocessing, RawHead, Spec
+from compress.model.spec import (
+    AnchorHead,
+    DefaultBoxHead,
+    DistanceHead,
+    EnsembleHead,
+    Head,
+    LogitsHead,
+    Preprocessing,
+    ProposalHead,
+    RawHead,
+    Spec,
+)
 from compress.tasks import task_for
 from compress.tasks.preprocess import place, prepare
 
@@ -46,7 +57,8 @@ def noise(height, width):
 
 
 def test_every_head_and_setting_is_tested_here():
-    assert {type(head) for head, _ in HEADS} | {RawHead} == set(get_args(get_args(Head)[0]))
+    not_decoded = {RawHead, DefaultBoxHead, ProposalHead, EnsembleHead}
+    assert {type(head) for head, _ in HEADS} | not_decoded == set(get_args(get_args(Head)[0]))
     known = {"resize", "interpolation", "crop_fraction", "pad_value", "color", "mean", "std"}
     assert Preprocessing.model_fields.keys() == known
 
