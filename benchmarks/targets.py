@@ -28,7 +28,7 @@ from compress.devices.local import LocalDevice
 from compress.loaders import open_model
 from compress.loaders.options import LoadOptions
 from compress.report.efficiency import METRIC_NAMES, points
-from compress.report.stages import candidate_table
+from compress.report.stages import candidate_table, changes_table
 from compress.report.table import Table
 from compress.support.cores import allowed_cores
 from compress.support.files import write_text
@@ -211,7 +211,8 @@ def write_results(name, case, runs, work):
     ]
     goals = Table(["Median speed-up", "Target", "1 thread", "2 threads"], verdicts(case, stock, entries))
     sections = {"": goals, "Models": Table([*headers, "Within the bound"], rows, notes)}
-    write_page("targets", case.title, {**sections, "The search of seed0": candidate_table(reports["seed0"])}, name)
+    sections |= {"The search of seed0": candidate_table(reports["seed0"]), "Its edits": changes_table(reports["seed0"])}
+    write_page("targets", case.title, sections, name)
     if case.peer_ratios:
         plot(name, case, stock, entries)
     return not any("MISSED" in cell for row in goals.rows for cell in row)

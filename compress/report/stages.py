@@ -36,8 +36,6 @@ def candidate_table(report: Mapping[str, Any]) -> Table:
     rows = [
         [
             f"{each['name']} {each['role'] or ''}".strip(),
-            each["parent"],
-            each["note"],
             f"{each['params']:,}",
             *(f"{each[key]:.2f}" for key in ("predicted_ms", "latency_ms", "speedup")),
             f"{0 - each['estimated_loss']:+.1f}",
@@ -45,7 +43,7 @@ def candidate_table(report: Mapping[str, Any]) -> Table:
         ]
         for each in candidates
     ]
-    headers = ["Candidate", "From", "Changes", "Params", "Predicted ms", "Measured ms", "Speed-up", "Estimate"]
+    headers = ["Candidate", "Params", "Predicted ms", "Measured ms", "Speed-up", "Estimate"]
     errors = [abs(each["predicted_ms"] / each["latency_ms"] - 1) for each in candidates]
     notes = [
         "Estimate: the change in points, from agreement with the original on pictures that are not reported on.",
@@ -53,7 +51,12 @@ def candidate_table(report: Mapping[str, Any]) -> Table:
         "with 95 % intervals.",
         f"Predicted latency was off by a median of {points(median(errors))} %, and at most {points(max(errors))} %.",
     ]
-    return Table([*headers, *(METRIC_NAMES[key] for key in metrics)], rows, notes, text_columns=3)
+    return Table([*headers, *(METRIC_NAMES[key] for key in metrics)], rows, notes)
+
+
+def changes_table(report: Mapping[str, Any]) -> Table:
+    rows = [[each["name"], each["parent"], each["note"]] for each in report["candidates"]]
+    return Table(["Candidate", "From", "Changes"], rows, text_columns=3)
 
 
 def _change(finalist: Mapping[str, Any], metric: str) -> str:
@@ -62,7 +65,10 @@ def _change(finalist: Mapping[str, Any], metric: str) -> str:
 
 
 def report_tables(report: Mapping[str, Any]) -> dict[str, Table]:
-    return {"Stages": stage_table(report), **({"Candidates": candidate_table(report)} if report["candidates"] else {})}
+    tables = {"Stages": stage_table(report)}
+    if report["candidates"]:
+        tables |= {"Candidates": candidate_table(report), "How each was made": changes_table(report)}
+    return tables
 
 
 def report_text(report: Mapping[str, Any]) -> str:

@@ -19,7 +19,7 @@ def tradeoff_charts(report: Report) -> dict[str, Drawing]:
     if candidates := report.get("candidates"):
         return {
             "Change in accuracy": partial(_changes, report),
-            "Agreement with the original": partial(_agreement, candidates),
+            "Predicted against measured": partial(_predictions, candidates),
         }
     if len(_timed_stages(report)) < 2:
         return {}
@@ -44,17 +44,13 @@ def _changes(report: Report, axes: Axes) -> None:
     _finish(axes, "Points, worst metric", legend)
 
 
-def _agreement(candidates: list[Report], axes: Axes) -> None:
-    ordered = sorted(candidates, key=lambda each: each["latency_ms"])
-    legend: list[tuple[Any, str]] = []
-    latencies = [each["latency_ms"] for each in ordered]
-    for metric, color in zip(ordered[0]["agreement"], (BLUE, GREY), strict=False):
-        values = [100 * each["agreement"][metric] for each in ordered]
-        if not legend:
-            for each, value in zip(ordered, values, strict=True):
-                _name_point(axes, each["name"], each["latency_ms"], value)
-        legend.append((axes.plot(latencies, values, "o-", color=color, lw=1)[0], METRIC_NAMES[metric]))
-    _finish(axes, "Points", legend)
+def _predictions(candidates: list[Report], axes: Axes) -> None:
+    measured, predicted = ([each[key] for each in candidates] for key in ("latency_ms", "predicted_ms"))
+    end = 1.1 * max(measured)
+    band = axes.fill_between([0, end], [0, 0.9 * end], [0, 1.1 * end], color=GREY, alpha=0.3, lw=0)
+    [dots] = axes.plot(measured, predicted, "o", color=BLUE, ms=4)
+    _finish(axes, "Predicted ms", [(dots, "Candidates"), (band, "Within 10 %")])
+    axes.set(xlim=(0, end), ylim=(0, None))
 
 
 def _stages(report: Report, metric: str, axes: Axes) -> None:

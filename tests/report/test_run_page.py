@@ -189,9 +189,10 @@ def test_every_candidate_is_plotted(tmp_path, read_page):
         for rung in (1, 2, 3)
     ]
     candidates[1] |= {"role": "winner", "accuracy": {"top1": 0.495}, "points_lost": {"top1": 0.5}}
+    candidates[1]["interval"] = {"top1": (-1.5, 0.5)}
     page = read_page(run_page(report_of(["top1"], tmp_path, candidates=candidates, max_drop=None), None))
-    changes, agreement = chart_texts(page)
-    assert all(each["name"] in changes and each["name"] in agreement for each in candidates)
+    changes, predictions = chart_texts(page)
+    assert all(each["name"] in changes for each in candidates) and "Within 10" in predictions
     assert "winner" in changes and "max-drop" not in changes
 
 
