@@ -11,12 +11,16 @@ from hypothesis import settings
 from PIL import Image
 
 import compress
+from compress.support.cores import allowed_cores, pin_to
 
 OPEN_IMAGE = Image.open
 ROOT = Path(__file__).parents[1]
 ASSETS = Path(os.environ.get("COMPRESS_TEST_ASSETS", ROOT.parent / "shared")).resolve()
 
 os.environ.update(YOLO_OFFLINE="true", YOLO_AUTOINSTALL="false")
+if worker := os.environ.get("PYTEST_XDIST_WORKER"):
+    # Threads that spin would slow the other worker many times over.
+    pin_to(allowed_cores()[int(worker.removeprefix("gw")) :: int(os.environ["PYTEST_XDIST_WORKER_COUNT"])])
 # A background job inherits an ignored Ctrl+C, and would pass that on to the commands that tests interrupt.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)

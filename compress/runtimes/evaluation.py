@@ -1,6 +1,6 @@
 """Running a model over pictures and scoring it: the one evaluator for every format and device."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from PIL import Image
@@ -37,7 +37,12 @@ def score_against_labels(
     predictor: Predictor, samples: Sequence[Sample], class_ids: Sequence[int], skipped: Skipped
 ) -> Accuracy:
     check_labels(samples)
-    scorer = predictor.task.scorer(class_ids)
-    for sample, image in readable_images(samples, skipped, "Evaluating"):
-        scorer.add(predictor(image, EVAL_CONFIDENCE), sample.truth)
+    images = readable_images(samples, skipped, "Evaluating")
+    return score_predictions(predictor.spec, ((s, predictor(image, EVAL_CONFIDENCE)) for s, image in images), class_ids)
+
+
+def score_predictions(spec: Spec, predictions: Iterable[tuple[Sample, Any]], class_ids: Sequence[int]) -> Accuracy:
+    scorer = task_for(spec).scorer(class_ids)
+    for sample, prediction in predictions:
+        scorer.add(prediction, sample.truth)
     return scorer.result()

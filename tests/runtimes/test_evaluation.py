@@ -100,3 +100,19 @@ def test_labels_without_boxes_are_an_error(rice_export, clean, tmp_path):
         label.write_text("")
     with pytest.raises(InputError, match="no picture to score has a box"):
         compress.evaluate(rice_export, root)
+
+
+def test_several_processes_score_as_one_does_and_count_damaged_pictures(rice_export, clean, tmp_path, monkeypatch):
+    data = shutil.copytree(clean, tmp_path / "data")
+    first, *others = sorted((data / "images/val").iterdir())
+    first.write_bytes(first.read_bytes()[:2000])
+    alone = compress.evaluate(rice_export, data, threads=1)
+    monkeypatch.setattr("compress.api.evaluate.LEAST_PICTURES", 1)
+    monkeypatch.setattr("compress.api.evaluate.Predictor", None)
+    shared = compress.evaluate(rice_export, data, threads=2)
+    assert alone["skipped"]["unreadable picture"] == 1
+    assert {**shared, "environment": None} == {**alone, "environment": None}
+    for picture in others:
+        picture.write_bytes(picture.read_bytes()[:2000])
+    with pytest.raises(InputError, match=others[-1].name):
+        compress.evaluate(rice_export, data, threads=2)
