@@ -113,7 +113,8 @@ def make(name, case, run, work, minutes):
     else:
         options = [*case.options, *case.runs[run], "--budget", f"{minutes}m", "-o", folder]
         finished = compress_command("run", case.model, "--data", case.data, *options, allowed=(0, 1))
-        facts = {"core_minutes": finished.seconds / 60 * cores, "peak_mb": finished.peak_mb}
+        seconds = json.loads((folder / "report.json").read_text())["seconds"]  # with those of a resumed run
+        facts = {"core_minutes": seconds / 60 * cores, "peak_mb": finished.peak_mb}
     write_text(work / f"{run}.json", json.dumps(facts))
 
 

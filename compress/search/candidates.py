@@ -13,6 +13,7 @@ from compress.formats.exported import ExportedModel
 from compress.model.model import Model
 from compress.passes.base import Context, Pass
 from compress.passes.cache import ModelCache
+from compress.passes.prune import Prune
 from compress.passes.recover import Recover
 from compress.search.estimates import Estimates, Scores
 from compress.support.budget import Budget
@@ -90,17 +91,8 @@ class Workshop:
         return self.context.predicted_ms(self.original.model) / self.context.predicted_ms(model)
 
     def _make(self, name: str, parent: Candidate, passes: Sequence[Pass], seconds: float) -> Candidate:
-        started, model, notes, recovering = time.monotonic(), parent.model, [], 0.0
-        for step in passes:
-            allowed, begun = max(seconds / 4, _LEAST_SHARE_OF_A_PASS * self.budget.seconds), time.monotonic()
-            context = replace(self.context, seed=self.context.seed + len(self.tried), seconds=allowed)
-            with suppress(TargetMissed):  # nothing is left to prune, which the measurement will show
-                outcome = step.apply_and_check(
-                    model, replace(context, seconds=max(seconds, 0.5)) if isinstance(step, Recover) else context
-                )
-                notes += [outcome.note] * (outcome.model is not model)
-                model = outcome.model
-            recovering += (time.monotonic() - begun) * isinstance(step, Recover)
+        started = time.monotonic()
+        model, note, recovering = self._apply(passes, parent.model, seconds)
         gain = self.predicted_speedup(model) / self.predicted_speedup(parent.model)
         file = write_unchecked_ncnn(model, self.scratch)
         before, after = self.device.measure([self.lossless, file], _TIMING_SECONDS, self.pictures)
@@ -108,7 +100,7 @@ class Workshop:
         findings = Findings(
             name=name,
             parent=parent.findings.name,
-            note=", ".join(note.partition(";")[0] for note in notes) or "unchanged",
+            note=note,
             seconds=time.monotonic() - started,
             overhead=time.monotonic() - started - recovering,
             speedup=after.speedup_over(before),
@@ -120,3 +112,23 @@ class Workshop:
             cautious_loss=cautious,
         )
         return Candidate(model, findings)
+
+    def _apply(self, passes: Sequence[Pass], model: Model, seconds: float) -> tuple[Model, str, float]:
+        """Also a note on what changed, and how much of `seconds` was used."""
+        own, used, notes = max(seconds / 4, _LEAST_SHARE_OF_A_PASS * self.budget.seconds), 0.0, []
+        for step in passes:
+            # A classifier's last maps are small, so its refit needs many pictures, and gains more from them than a
+            # few steps of recovery do.
+            borrows = isinstance(step, Prune) and model.spec.task == "classify"
+            allowed = max(seconds - used, 0.5) if isinstance(step, Recover) else own + seconds * borrows
+            context, begun = (
+                replace(self.context, seed=self.context.seed + len(self.tried), seconds=allowed),
+                time.monotonic(),
+            )
+            with suppress(TargetMissed):  # nothing is left to prune, which the measurement will show
+                outcome = step.apply_and_check(model, context)
+                notes += [outcome.note.partition(";")[0]] * (outcome.model is not model)
+                model = outcome.model
+            taken = time.monotonic() - begun
+            used += taken if isinstance(step, Recover) else min(max(taken - own, 0), seconds) * borrows
+        return model, ", ".join(notes) or "unchanged", used

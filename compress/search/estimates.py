@@ -68,4 +68,5 @@ def hold_apart(
 def affordable_pictures(original: Model, budget_seconds: float) -> int:
     """From the FLOPs and not from a timing, so that a resumed run holds the same pictures apart."""
     seconds = 0.012 + 0.024 * count_model(original).gflops
-    return min(max(int(_SHARE_OF_THE_BUDGET * budget_seconds / seconds), _FEWEST), _MOST)
+    share = _SHARE_OF_THE_BUDGET * (4 if original.spec.task == "classify" else 1)  # it gets fewer views of each
+    return min(max(int(share * budget_seconds / seconds), _FEWEST), _MOST)

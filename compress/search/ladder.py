@@ -66,7 +66,7 @@ class Ladder:
         top = self._climb()
         if top is self._shop.original or top.loss > _HOPELESS * self._bound:
             return {}
-        cautious_aim = self._aim(top, top.findings.cautious_loss, _RUNG_REACH * self._bound)
+        cautious_aim = self._cautious_aim(top)
         self._shop.context = self._whole
         if _PROOF * self._budget > 2 * self._overhead:
             top = self._prove(top)
@@ -86,7 +86,13 @@ class Ladder:
         aim = min(aim, _STEP * proven.speedup, self._ceiling)
         if _is_same_speed(proven.speedup, aim):
             return proven
-        return self._rung(aim, proven) if aim > proven.speedup else self._near(aim) or self._rung(aim)
+        if aim < proven.speedup:
+            return self._near(aim) or self._rung(aim)
+        higher = self._rung(aim, proven)
+        return higher if self._is_promising(higher) else proven
+
+    def _is_promising(self, rung: Candidate) -> bool:
+        return rung.speedup > 1 and rung.loss <= 1.3 * self._rung_limit
 
     def _climb(self) -> Candidate:
         latest = self._rungs[-1]
@@ -105,7 +111,7 @@ class Ladder:
                 break
             if self._sizes and latest.loss < 0.45 * self._rung_limit and self._rungs_left() >= 2:
                 latest = self._try_smaller(latest)
-        within = [rung for rung in self._rungs[1:] if rung.loss <= 1.3 * self._rung_limit and rung.speedup > 1]
+        within = [rung for rung in self._rungs[1:] if self._is_promising(rung)]
         if within or len(self._rungs) == 1:
             return max(within or self._rungs, key=lambda rung: rung.speedup)
         return min(self._rungs[1:], key=lambda rung: rung.loss)
@@ -141,6 +147,12 @@ class Ladder:
             return top
         self._rungs.append(smaller)
         return smaller
+
+    def _cautious_aim(self, top: Candidate) -> float:
+        """By every rung that lost too much, as one cheap edit can make a fast rung look better than slower ones."""
+        limit = _RUNG_REACH * self._bound
+        known = [top, *(rung for rung in self._rungs if rung.findings.cautious_loss > limit)]
+        return min(self._aim(rung, rung.findings.cautious_loss, limit) for rung in known)
 
     def _safer(self, top: Candidate, aim: float) -> Candidate | None:
         slower = [rung for rung in self._rungs[1:] if _SAME_SPEED < rung.speedup < top.speedup / _SAME_SPEED]

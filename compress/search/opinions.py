@@ -24,7 +24,8 @@ from compress.search.estimates import Scores
 from compress.tasks import task_for
 from compress.tasks.boxes import Detections
 
-_VIEWS = 3
+# A classifier is right or wrong about a whole picture, so more pictures steady its estimate better than more views.
+_VIEWS = {"detect": 3, "classify": 2}
 _DRAWS = 2
 # A change costs more points against a detector's own boxes than against real labels, the more so the looser it fits
 # those. The two agree at about this mAP50-95. Pictures without labels are taken to be hard ones.
@@ -43,18 +44,20 @@ class SecondOpinions:
     def __init__(self, original: ExportedModel, pictures: Sequence[Sample], skipped: Skipped, seed: int) -> None:
         self._original, self._task = original, task_for(original.spec)
         random, side = np.random.default_rng(seed), 2 * max(original.spec.input_size)
-        self._scenes, truths = list[_Scene](), {}
+        views, is_mirrored = (
+            _VIEWS[original.spec.task],
+            original.spec.task == "detect" and len(pictures) < _MIRRORED_BELOW,
+        )
+        self._scenes, self._pairs, truths = list[_Scene](), list(permutations(range(views), 2)), {}
         for sample, picture in readable_images(pictures, skipped, "Reading", at_least=side):
             picture.thumbnail((side, side))
             truths[len(self._scenes)] = sample.truth
-            for shown in (picture, ImageOps.mirror(picture))[: 1 + (len(pictures) < _MIRRORED_BELOW)]:
-                self._scenes.append(
-                    _Scene(shown, [(0, 0, 0, 0), *(_margins(shown, random) for _ in range(_VIEWS - 1))])
-                )
+            for shown in (picture, ImageOps.mirror(picture))[: 1 + is_mirrored]:
+                self._scenes.append(_Scene(shown, [(0, 0, 0, 0), *(_margins(shown, random) for _ in range(views - 1))]))
         self._answers = list(self._predict(original))
         if original.spec.task == "detect":
             self._labels = [
-                [(view, _draw_boxes(answers[other], random)) for view, other in [*_pairs()] * _DRAWS]
+                [(view, _draw_boxes(answers[other], random)) for view, other in self._pairs * _DRAWS]
                 for answers in self._answers
             ]
             if not any(len(boxes.class_ids) for labels in self._labels for _, boxes in labels):
@@ -88,7 +91,7 @@ class SecondOpinions:
     def _score(self, predictions: Iterator[list[Any]]) -> Scores:
         if self._original.spec.task == "classify":  # the mean over all possible draws
             scenes = zip(predictions, self._answers, strict=True)
-            odds = [theirs[other][ours[view].argmax()] for ours, theirs in scenes for view, other in _pairs()]
+            odds = [theirs[other][ours[view].argmax()] for ours, theirs in scenes for view, other in self._pairs]
             return {"top1": float(np.mean(odds))}
         scorer = self._task.scorer(range(len(self._original.spec.classes)))
         for ours, drawn in zip(predictions, self._labels, strict=True):
@@ -102,10 +105,6 @@ class SecondOpinions:
         predictor = Predictor(start_runtime(model, 1), model.spec)
         for scene in self._scenes:
             yield [_answer(predictor, scene.picture, margins) for margins in scene.margins]
-
-
-def _pairs() -> Iterator[tuple[int, ...]]:
-    return permutations(range(_VIEWS), 2)
 
 
 def _margins(picture: Image.Image, random: np.random.Generator) -> tuple[int, int, int, int]:

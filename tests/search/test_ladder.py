@@ -39,6 +39,9 @@ class World:
     def predicted_speedup(self, model):
         return model.pruned * model.shrunk
 
+    def loss_at(self, speedup):
+        return (math.log(speedup) / math.log(self.knee)) ** 3
+
     def make(self, parent, passes, seconds=0.0):
         model = parent.model
         for step in passes:
@@ -46,7 +49,7 @@ class World:
                 model = replace(model, pruned=min(step.speedup / model.shrunk, self.floor))
             if isinstance(step, Resize):
                 model = replace(model, spec=SPEC.resized(step.size, ""))
-        loss = (math.log(model.pruned) / math.log(self.knee)) ** 3 + self.resize_cost * (model.shrunk - 1)
+        loss = self.loss_at(model.pruned) + self.resize_cost * (model.shrunk - 1)
         loss *= 2 if seconds < 0.05 * self.budget.seconds else 1
         speedup = self.predicted_speedup(model)
         figures = {"speedup": speedup, "network_speedup": speedup, "estimated_loss": loss, "cautious_loss": loss}
@@ -87,6 +90,15 @@ def test_what_labels_may_win_back_makes_the_winner_bolder_but_the_fallback_does_
     plain, bold = World(3).search(), World(3, label_credit=1.5).search()
     assert bold["winner"].speedup > 1.2 * plain["winner"].speedup
     assert bold["fallback"].loss < 1.1
+
+
+def test_an_edit_that_gains_much_at_no_loss_misleads_neither_finalist():
+    class WithAFreeEdit(World):
+        def loss_at(self, speedup):
+            return super().loss_at(speedup if speedup < 2.9 else max(speedup / 3, 2.9))
+
+    found = WithAFreeEdit(2.6, label_credit=1.5).search()
+    assert found["winner"].speedup > 6 and found["winner"].loss < 2.8 and found["fallback"].loss < 1.3
 
 
 def test_a_model_with_nothing_to_spare_gives_no_finalist_and_wastes_no_time():
