@@ -88,11 +88,8 @@ class Ladder:
             return proven
         if aim < proven.speedup:
             return self._near(aim) or self._rung(aim)
-        higher = self._rung(aim, proven)
-        return higher if self._is_promising(higher) else proven
-
-    def _is_promising(self, rung: Candidate) -> bool:
-        return rung.speedup > 1 and rung.loss <= 1.3 * self._rung_limit
+        higher, share_left = self._rung(aim, proven), min(max(proven.loss / max(top.loss, 1e-6), 0.3), 1)
+        return higher if share_left * higher.loss <= 1.15 * self._proof_limit else proven
 
     def _climb(self) -> Candidate:
         latest = self._rungs[-1]
@@ -111,7 +108,7 @@ class Ladder:
                 break
             if self._sizes and latest.loss < 0.45 * self._rung_limit and self._rungs_left() >= 2:
                 latest = self._try_smaller(latest)
-        within = [rung for rung in self._rungs[1:] if self._is_promising(rung)]
+        within = [rung for rung in self._rungs[1:] if rung.loss <= 1.3 * self._rung_limit and rung.speedup > 1]
         if within or len(self._rungs) == 1:
             return max(within or self._rungs, key=lambda rung: rung.speedup)
         return min(self._rungs[1:], key=lambda rung: rung.loss)
