@@ -72,7 +72,7 @@ CASES = {
         224,
         lambda: resnet18_kept_to(open_dataset(IMAGENETTE).classes),
         {"seed": 4},
-        peer_ratios=(0.75, 0.5),
+        peer_ratios=(0.75,),
     ),
     "person": Case(
         "coco-yolov5n.pt at 320 px, kept to people",
