@@ -49,9 +49,7 @@ _MODEL_OPTIONS = [
     ),
     click.option("--raw-outputs", is_flag=True, help="Do not read the outputs as boxes or classes."),
     click.option("--mean", metavar="M", help="Subtracted from pixels: 123.7,116.3,103.5 or 0.485,0.456,0.406."),
-    click.option(
-        "--std", type=PATH, metavar="D", help="Then divides them: 255 gives inputs from 0 to 1, 1 leaves 0 to 255."
-    ),
+    click.option("--std", metavar="D", help="Then divides them: 255 gives inputs from 0 to 1, 1 leaves 0 to 255."),
     click.option("--color", type=click.Choice(["rgb", "bgr"], case_sensitive=False), help="Channel order."),
     click.option(
         "--resize", type=click.Choice(["letterbox", "center_crop", "stretch"]), help="How pictures are fitted."

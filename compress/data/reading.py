@@ -2,10 +2,11 @@
 
 import os
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
 from PIL import Image
 
@@ -14,6 +15,7 @@ from compress.data.images import read_image, skip_reason
 from compress.errors import InputError
 from compress.support.progress import progress
 
+T = TypeVar("T")
 _AHEAD = 2
 # Decoding a photo takes longer than a small network does. For a small file, a thread only disturbs the network's.
 _LARGE_FILE_BYTES = 750_000
@@ -22,18 +24,24 @@ _LARGE_FILE_BYTES = 750_000
 def readable_images(
     samples: Sequence[Sample], skipped: Skipped, label: str, at_least: int | None = None
 ) -> Iterator[tuple[Sample, Image.Image]]:
+    return skip_unreadable(samples, _read_ahead(samples, at_least), skipped, label)
+
+
+def skip_unreadable(
+    samples: Sequence[Sample], results: Iterable[Callable[[], T]], skipped: Skipped, label: str
+) -> Iterator[tuple[Sample, T]]:
     """Unreadable pictures are counted in `skipped`. It is an error when there is no other kind."""
     failures = 0
-    for sample, result in zip(progress(samples, label), _read_ahead(samples, at_least), strict=True):
+    for sample, result in zip(progress(samples, label), results, strict=True):
         try:
-            image = result()
+            value = result()
         except InputError as error:
             skipped.add_unread(skip_reason(error), sample.path)
             failures += 1
             if failures == len(samples):
                 raise
         else:
-            yield sample, image
+            yield sample, value
 
 
 def _read_ahead(samples: Sequence[Sample], at_least: int | None) -> Iterator[Callable[[], Image.Image]]:

@@ -3,18 +3,19 @@
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from queue import SimpleQueue
 from typing import Any
 
 from compress.data.dataset import Sample, Skipped
-from compress.data.images import read_image, skip_reason
+from compress.data.images import read_image
+from compress.data.reading import skip_unreadable
 from compress.errors import InputError
 from compress.formats.exported import ExportedModel
 from compress.runtimes import start_runtime
 from compress.runtimes.evaluation import EVAL_CONFIDENCE, Predictor
 from compress.support.child import Child
-from compress.support.progress import progress
 
 LEAST_PICTURES = 300  # fewer do not repay starting the processes
 _BATCH = 16
@@ -53,12 +54,12 @@ def predict_in_processes(
             child.hold(f"{__name__}:Worker", model)
             idle.put(child)
         stack.callback(pool.shutdown, cancel_futures=True)
-        results = (result for batch in pool.map(predict, range(0, len(samples), _BATCH)) for result in batch)
-        failures = 0
-        for sample, result in zip(progress(samples, "Evaluating"), results, strict=True):
-            if not isinstance(result, InputError):
-                yield sample, result
-                continue
-            skipped.add_unread(skip_reason(result), sample.path)
-            if (failures := failures + 1) == len(samples):
-                raise result
+        batches = pool.map(predict, range(0, len(samples), _BATCH))
+        results = (partial(_unless_failed, result) for batch in batches for result in batch)
+        yield from skip_unreadable(samples, results, skipped, "Evaluating")
+
+
+def _unless_failed(result: Any) -> Any:
+    if isinstance(result, InputError):
+        raise result
+    return result
