@@ -45,6 +45,7 @@ def write_site(folder: Path, name: str, networks: Sequence[AppNetwork], runtime:
     settings = {
         "format": "compress-app",
         "version": 1,
+        "name": name,  # a renamed app is another build of the page
         "runtime": f"{runtime_folder}/{SCRIPT}",
         "postprocessing": Postprocessing().model_dump(),
         "models": models,

@@ -9,10 +9,16 @@ from compress.example import DETECTOR
 from compress.example.leaves import draw_leaf
 from compress.webapp.server import address, serving
 
-CACHED = """async () => {
+# Older builds are dropped in the background, so this waits a while for there to be `count` caches.
+MODELS_CACHED = """async (count) => {
+    for (let turn = 0; turn < 300 && (await caches.keys()).length > count; turn++) {
+        await new Promise((resolve) => setTimeout(resolve, 100));
+    }
     const lists = await Promise.all((await caches.keys()).map(async (name) => (await caches.open(name)).keys()));
-    return lists.flat().map((request) => new URL(request.url).pathname);
+    return lists.flat().map((request) => new URL(request.url).pathname).filter((path) => path.endsWith(".onnx")).sort();
 }"""
+# An update must not depend on the old worker falling idle.
+KEEP_ASKING = "setInterval(() => fetch('icon-192.png').catch(() => {}), 30)"
 
 
 @pytest.fixture
@@ -43,6 +49,7 @@ def test_a_rebuilt_app_replaces_the_cached_one_and_spares_its_neighbour(new_tab,
     with serving(tmp_path / "host", 0) as port:
         tab = new_tab().open(f"{address(port)}two/").open(f"{address(port)}one/")
         compress.app(classifier, tmp_path / "host" / "one", name="Second")
+        tab.page.add_init_script(KEEP_ASKING)
         tab.page.reload()
         tab.page.wait_for_selector("h1:text('Second')")
         tab.wait().choose_photo(photo)
@@ -53,10 +60,25 @@ def test_a_rebuilt_app_replaces_the_cached_one_and_spares_its_neighbour(new_tab,
         assert tab.text("h1") == "Second"  # it holds a photo, so it asks first
         tab.page.tap("#update")
         tab.page.wait_for_selector("h1:text('Third')")
+        tab.wait()
     tab.open(f"{address(port)}one/").choose_photo(photo).assert_shows(compress.predict(classifier, photo)[0])
     on_disk = [f"/{path.relative_to(tmp_path / 'host').as_posix()}" for path in (tmp_path / "host").rglob("*.onnx")]
-    assert sorted(path for path in tab.page.evaluate(CACHED) if path.endswith(".onnx")) == sorted(on_disk)
+    assert tab.page.evaluate(MODELS_CACHED, len(on_disk)) == sorted(on_disk)
     assert len(on_disk) == 2
+
+
+def test_a_host_can_go_back_to_an_earlier_build(new_tab, serve, leaf_app, tmp_path):
+    tab = new_tab().open(serve(shutil.copytree(leaf_app, tmp_path / "app")))
+    first = tab.text("h1")
+    tab.page.add_init_script(KEEP_ASKING)
+    compress.app(DETECTOR, tmp_path / "app", name="Second")
+    tab.page.reload()
+    tab.page.wait_for_selector("h1:text('Second')")
+    tab.wait()
+    shutil.copytree(leaf_app, tmp_path / "app", dirs_exist_ok=True)
+    tab.page.reload()
+    tab.page.wait_for_selector(f"h1:text('{first}')")
+    assert tab.wait().text("#status") == "Ready"
 
 
 def test_a_damaged_upload_is_not_saved_and_the_next_visit_recovers(new_tab, serve, leaf_app, tmp_path):

@@ -48,9 +48,9 @@ function render() {
 }
 
 // A photo from the camera may exist nowhere else, so only an untouched page reloads by itself.
-function offerUpdate(load) {
-  if (touched) Object.assign(byId("update"), { hidden: false, onclick: load });
-  else load();
+function offerUpdate() {
+  if (touched) Object.assign(byId("update"), { hidden: false, onclick: () => location.reload() });
+  else location.reload();
 }
 
 showModels(settings.models, (index) => {

@@ -8,8 +8,13 @@ function settled(worker, states) {
   });
 }
 
+async function isNewestBuild() {
+  const folder = new URL(import.meta.url).pathname.split("/").at(-2);
+  return (await (await fetch("./")).text()).includes(folder);
+}
+
 // Resolves once the app is saved, and rejects with the reason why it cannot be.
-// A newer build waits until the function given to `onUpdate` is called, which then reloads the page.
+// `onUpdate` is called when a newer build is saved, which a reload then shows.
 export async function saveForOffline(onUpdate) {
   const workers = navigator.serviceWorker;
   if (!workers) {
@@ -21,10 +26,10 @@ export async function saveForOffline(onUpdate) {
   if (!await settled(registration.active ?? registration.waiting ?? registration.installing, ["activated"])) {
     throw new Error("a file could not be downloaded or stored");
   }
-  const current = registration.active;
-  current.addEventListener("statechange", () => current.state === "redundant" && location.reload());
   const offer = async (worker) => {
-    if (worker && await settled(worker, ["installed"])) onUpdate(() => worker.postMessage("take over"));
+    if (!worker || !await settled(worker, ["installed", "activated"])) return;
+    if (await isNewestBuild()) worker.postMessage("drop older builds");
+    else onUpdate();
   };
   registration.addEventListener("updatefound", () => offer(registration.installing));
   offer(registration.installing ?? registration.waiting);
