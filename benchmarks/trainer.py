@@ -30,7 +30,7 @@ SIZE, BATCH, TARGET_MAP50 = 320, 16, 48.0
 
 
 class Timed(Exception):
-    """Ends the peer's run before its last validation."""
+    """Ends the peer's run before its only validation."""
 
 
 def peer_rates(folder, epochs, threads, workers):
@@ -60,7 +60,7 @@ def peer_rates(folder, epochs, threads, workers):
     callbacks = peer.Callbacks()
     callbacks.register_action("on_train_epoch_start", callback=lambda: starts.append(time.monotonic()))
     callbacks.register_action("on_train_epoch_end", callback=end_epoch)
-    with patch.object(sys, "argv", ["train", "--cache", "--nosave", "--noplots"]):
+    with patch.object(sys, "argv", ["train", "--cache", "--nosave", "--noval", "--noplots"]):
         options = peer.parse_opt()
     vars(options).update(weights=str(CHECKPOINT), data=str(data / "data.yaml"), save_dir=str(folder / "run"))
     vars(options).update(imgsz=SIZE, batch_size=BATCH, epochs=45, workers=workers, hyp=str(options.hyp))

@@ -18,7 +18,7 @@ _FORMATS = ("text", "markdown", "csv", "latex")
 @click.option(
     "-o", "--output", type=PATH, metavar="DIR", help="Keeps the models and the tables. Give it again to resume."
 )
-@click.option("--width", type=float, default=1.0, show_default=True, help="Multiplies the channels of every YOLO.")
+@click.option("--width", type=float, default=1.0, show_default=True, help="Multiplies the channels of every model.")
 @click.option("--imgsz", metavar="S", help="Input size of every model.  [default: the paper's]")
 @click.option("--epochs", type=click.IntRange(1), metavar="N", help="For every model.  [default: the paper's recipe]")
 @click.option(

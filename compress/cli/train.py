@@ -15,7 +15,7 @@ from compress.cli.shared import PATH, json_option, model_options, show
     "-o", "--output", required=True, type=PATH, metavar="DIR", help="A new folder, or that of a run to resume."
 )
 @click.option(
-    "--recipe", type=PATH, metavar="R", help="The settings: default, rice, rice-siou, ensemble, or a YAML file."
+    "--recipe", type=PATH, metavar="R", help="The settings: default, short, rice, rice-siou, ensemble, or a YAML file."
 )
 @click.option("--epochs", type=int, metavar="N", help="Passes over the training split.  [default: the recipe's]")
 @click.option("--batch", type=int, metavar="N", help="Pictures in a step.  [default: the recipe's]")

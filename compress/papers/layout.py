@@ -79,7 +79,7 @@ def model_note(findings: Findings) -> str:
     settings = findings.settings
     measured = [outcome.figures for outcome in findings.rows.values() if "input" in outcome.figures]
     inputs = sorted({figures["input"] for figures in measured})
-    note = f"Ours: YOLOs at width {settings.width:g} (other models have one width)"
+    note = f"Ours: width {settings.width:g}"
     if not measured:
         return f"{note}."
     note += f", input {' or '.join(inputs)}, {measured[0]['classes']} classes"
@@ -87,7 +87,7 @@ def model_note(findings: Findings) -> str:
         return f"{note}, untrained."
     epochs = " or ".join(sorted({str(figures["epochs"]) for figures in measured if "epochs" in figures}))
     recipe = f"the recipe {settings.recipe}" if settings.recipe else "the paper's recipe"
-    start = f", but Cluster-RCNN's backbone from {settings.backbone}" if settings.backbone else ""
+    start = f", but Cluster-RCNN at full width from {settings.backbone}" if settings.backbone else ""
     return f"{note}, {epochs} epochs of {recipe}, seed {settings.seed}, from random weights{start}."
 
 

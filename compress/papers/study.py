@@ -119,8 +119,8 @@ class Study:
 
     def _make_network(self, name: str, row: Trained) -> None:
         settings, folder = self.settings, self._folder(name)
-        size, is_yolo = settings.size or (row.side, row.side), row.architecture in zoo.YOLO_NAMES
-        architecture = f"{row.architecture}@{settings.width:g}" if is_yolo else row.architecture
+        size = settings.size or (row.side, row.side)
+        architecture = row.architecture if self._backbone(row) else f"{row.architecture}@{settings.width:g}"
         figures = self.outcomes[name].figures = {"input": format_size(size), "classes": len(self.classes)}
         recipe = self._recipe(row) if self.dataset else None
         if recipe:
@@ -132,6 +132,10 @@ class Study:
 
         step = name if recipe else f"{name}.untrained"
         self.ledger.once(step, [architecture, figures, settings.seed], work, folder)
+
+    def _backbone(self, row: Trained) -> str | None:
+        """Its weights fit only the full width."""
+        return self.settings.backbone if row.architecture == "cluster-rcnn" else None
 
     def _recipe(self, row: Trained) -> TrainingRecipe:
         recipe, changes = read_recipe(self.settings.recipe or row.recipe), dict(row.changes)
@@ -145,7 +149,7 @@ class Study:
             self.settings.data,
             self.output / "training" / name,
             recipe=recipe,
-            start_from=self.settings.backbone if row.architecture == "cluster-rcnn" else None,
+            start_from=self._backbone(row),
             seed=self.settings.seed,
         )
         return load_model(result["model"], LoadOptions())

@@ -20,35 +20,34 @@ _YOLOS = {
     "yolov3": ("yolov3", "yolov3"),
     "inc-yolo": ("inc_yolo", "inc_yolo"),
 }
-_FIXED_WIDTH = {
+_OTHERS = {
     "cluster-rcnn": ("rcnn", "cluster_rcnn"),
     "faster-rcnn": ("rcnn", "faster_rcnn"),
     "ssd-vgg16": ("ssd", "ssd_vgg16"),
     "ssdlite-mobilenet": ("ssd", "ssdlite_mobilenet"),
 }
-_ARCHITECTURES = _YOLOS | _FIXED_WIDTH
+_ARCHITECTURES = _YOLOS | _OTHERS
 YOLO_NAMES = tuple(_YOLOS)
 NAMES = tuple(_ARCHITECTURES)
 
 
 def build_model(name: str, classes: Sequence[str], size: Size | None, seed: int = 0) -> Model:
-    """`name` is one of NAMES. A YOLO's may end in a multiplier of its channels, as in `yolov5s@0.25`."""
+    """`name` is one of NAMES, and may end in a multiplier of its channels, as in `yolov5s@0.25`."""
     architecture, scaled, width = name.strip().lower().partition("@")
     architecture = architecture.replace("_", "-")
     if architecture not in _ARCHITECTURES:
         raise InputError(f"zoo:{name}: no such model; the zoo has {', '.join(NAMES)}")
-    if scaled and architecture not in _YOLOS:
-        raise InputError(f"zoo:{name}: only the YOLOs take a width; give zoo:{architecture}")
     if not classes:
         raise InputError(f"zoo:{name}: needs its classes; give --classes N or --class-names")
+    multiplier = _parse_width(width, name) if scaled else 1.0
     module, function = _ARCHITECTURES[architecture]
     build = getattr(import_module(f"compress.zoo.{module}"), function)
     if architecture not in _YOLOS:
-        return build(classes, size, seed)
+        return build(classes, size, multiplier, seed)
 
     from compress.zoo.yolo import build_yolo
 
-    return build_yolo(build, classes, size, _parse_width(width, name) if scaled else 1.0, seed, f"zoo:{name}")
+    return build_yolo(build, classes, size, multiplier, seed, f"zoo:{name}")
 
 
 def _parse_width(text: str, name: str) -> float:

@@ -26,6 +26,10 @@ class Map:
 PICTURE = Map(INPUT, 3, 1 / 3)
 
 
+def scaled_channels(channels: int, width: float) -> int:
+    return math.ceil(channels * width / _CHANNEL_STEP) * _CHANNEL_STEP
+
+
 @dataclass
 class Layers:
     width: float
@@ -35,7 +39,7 @@ class Layers:
     section: str = "backbone"  # starts the names of new nodes
 
     def scaled(self, channels: int) -> int:
-        return math.ceil(channels * self.width / _CHANNEL_STEP) * _CHANNEL_STEP
+        return scaled_channels(channels, self.width)
 
     def apply(self, op: str, x: Map, *others: Map, **attrs: Any) -> Map:
         """An operation that keeps the channels of `x`, and roughly its scale."""

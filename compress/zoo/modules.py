@@ -1,6 +1,6 @@
 """torchvision's modules as graph nodes under their own names, with batch normalisation kept for training."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 
 import torch
@@ -12,9 +12,11 @@ from torchvision.ops import SqueezeExcitation
 from compress.model.builder import GraphBuilder, pair
 from compress.model.graph import Array, GraphError
 from compress.model.spec import IMAGENET_PREPROCESSING, Preprocessing
+from compress.zoo.layers import scaled_channels
 
 # An ImageNet backbone's scaling, on the whole picture.
 PREPROCESSING = Preprocessing(mean=IMAGENET_PREPROCESSING.mean, std=IMAGENET_PREPROCESSING.std)
+_COLOURS = 3
 _ACTIVATIONS = {nn.ReLU: "relu", nn.ReLU6: "relu6", nn.Hardswish: "hardswish", nn.Hardsigmoid: "hardsigmoid"}
 
 
@@ -24,6 +26,27 @@ def seeded(seed: int) -> Iterator[None]:
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
         yield
+
+
+def scale_width(network: nn.Module, width: float, last: Collection[nn.Module] = ()) -> None:
+    """Multiply an untrained network's channels, but for the picture's and those that its `last` layers give."""
+    if width == 1:
+        return
+    for module in network.modules():
+        if isinstance(module, nn.Conv2d):
+            outputs = module.out_channels if module in last else scaled_channels(module.out_channels, width)
+            inputs = before = module.weight.shape[1]
+            if module.groups > 1:
+                module.groups = outputs
+            elif inputs != _COLOURS:
+                inputs = scaled_channels(inputs, width)
+            spread = float(module.weight.detach().std()) * (before / inputs) ** 0.5
+            module.weight = nn.Parameter(spread * torch.randn(outputs, inputs, *module.kernel_size))
+            module.bias = None if module.bias is None else nn.Parameter(torch.zeros(outputs))
+        elif isinstance(module, nn.BatchNorm2d):
+            for tensor in (module.weight, module.bias, module.running_mean, module.running_var):
+                assert tensor is not None
+                tensor.data = tensor.data[:1].repeat(scaled_channels(module.num_features, width))
 
 
 def weights_of(module: nn.Module) -> dict[str, Array]:

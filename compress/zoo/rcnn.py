@@ -11,40 +11,45 @@ from torchvision.models import resnet18, resnet50
 from torchvision.models.detection import FasterRCNN
 from torchvision.models.detection.anchor_utils import AnchorGenerator
 from torchvision.models.detection.backbone_utils import BackboneWithFPN
+from torchvision.models.detection.faster_rcnn import FastRCNNPredictor, TwoMLPHead
 from torchvision.ops import MultiScaleRoIAlign
 
 from compress.model.graph import INPUT, Graph
 from compress.model.model import MAIN, Model
 from compress.model.spec import ProposalHead, Size, Spec
 from compress.model.stages import REGIONS
-from compress.zoo.modules import PREPROCESSING, ModuleGraph, seeded, weights_of
+from compress.zoo.layers import scaled_channels
+from compress.zoo.modules import PREPROCESSING, ModuleGraph, scale_width, seeded, weights_of
 
 DEFAULT_SIZE = (416, 416)
-_STRIDE, _CHANNELS, _POOLED = 16, 256, 7
+_STRIDE, _CHANNELS, _POOLED, _HIDDEN = 16, 256, 7, 1024
 _RATIOS = (0.5, 1.0, 2.0)
 
 
-def faster_rcnn(classes: Sequence[str], size: Size | None, seed: int = 0) -> Model:
+def faster_rcnn(classes: Sequence[str], size: Size | None, width: float, seed: int) -> Model:
     """On ResNet-50, with the original's nine anchors."""
     with seeded(seed):
-        detector = _detector(resnet50(zero_init_residual=True), (128, 256, 512), len(classes))
+        detector = _detector(resnet50(zero_init_residual=True), (128, 256, 512), len(classes), width)
     return from_torchvision(detector, classes, size, "zoo:faster-rcnn")
 
 
-def cluster_rcnn(classes: Sequence[str], size: Size | None, seed: int = 0) -> Model:
+def cluster_rcnn(classes: Sequence[str], size: Size | None, width: float, seed: int) -> Model:
     """On ResNet-18, with the paper's twelve anchors until training clusters those of the data."""
     with seeded(seed):
-        detector = _detector(resnet18(zero_init_residual=True), (64, 128, 256, 512), len(classes))
+        detector = _detector(resnet18(zero_init_residual=True), (64, 128, 256, 512), len(classes), width)
     return from_torchvision(detector, classes, size, "zoo:cluster-rcnn")
 
 
-def _detector(resnet: nn.Module, anchor_sizes: tuple[int, ...], classes: int) -> FasterRCNN:
+def _detector(resnet: nn.Module, anchor_sizes: tuple[int, ...], classes: int, width: float) -> FasterRCNN:
     widest = resnet.get_parameter("fc.weight").shape[1]
+    *stages, channels, hidden = (scaled_channels(count, width) for count in (widest // 2, widest, _CHANNELS, _HIDDEN))
+    scale_width(resnet, width)
     return FasterRCNN(
-        BackboneWithFPN(resnet, {"layer3": "0", "layer4": "1"}, [widest // 2, widest], _CHANNELS),
-        1 + classes,
+        BackboneWithFPN(resnet, {"layer3": "0", "layer4": "1"}, stages, channels),
         rpn_anchor_generator=AnchorGenerator((anchor_sizes,), (_RATIOS,)),
         box_roi_pool=MultiScaleRoIAlign(["0"], _POOLED, 2),
+        box_head=TwoMLPHead(channels * _POOLED**2, hidden),
+        box_predictor=FastRCNNPredictor(hidden, 1 + classes),
     )
 
 

@@ -18,22 +18,23 @@ from compress.model.graph import INPUT
 from compress.model.model import Model
 from compress.model.network import infer_shapes
 from compress.model.spec import DefaultBoxHead, Size, Spec, format_size
-from compress.zoo.modules import PREPROCESSING, ModuleGraph, seeded
+from compress.zoo.layers import scaled_channels
+from compress.zoo.modules import PREPROCESSING, ModuleGraph, scale_width, seeded
 
 _VGG_SIZE, _LITE_SIZE = (300, 300), (320, 320)
 _SMALLEST_SIDE = 32
 
 
-def ssd_vgg16(classes: Sequence[str], size: Size | None, seed: int = 0) -> Model:
+def ssd_vgg16(classes: Sequence[str], size: Size | None, width: float, seed: int) -> Model:
     size = _checked(size or _VGG_SIZE, "zoo:ssd-vgg16")
     with seeded(seed):
-        return from_torchvision(vgg_detector(len(classes), size), classes, size)
+        return from_torchvision(_scaled(vgg_detector(len(classes), size), width), classes, size)
 
 
-def ssdlite_mobilenet(classes: Sequence[str], size: Size | None, seed: int = 0) -> Model:
+def ssdlite_mobilenet(classes: Sequence[str], size: Size | None, width: float, seed: int) -> Model:
     size = _checked(size or _LITE_SIZE, "zoo:ssdlite-mobilenet")
     with seeded(seed):
-        return from_torchvision(lite_detector(len(classes)), classes, size)
+        return from_torchvision(_scaled(lite_detector(len(classes)), width), classes, size)
 
 
 def vgg_detector(classes: int, size: Size) -> SSD:
@@ -51,6 +52,15 @@ def vgg_detector(classes: int, size: Size) -> SSD:
 def lite_detector(classes: int) -> SSD:
     detector = ssdlite320_mobilenet_v3_large(weights_backbone=None, num_classes=1 + classes)
     _keeping_variance(detector.backbone)
+    return detector
+
+
+def _scaled(detector: SSD, width: float) -> SSD:
+    dense = [conv for conv in detector.head.modules() if isinstance(conv, nn.Conv2d) and conv.groups == 1]
+    scale_width(detector, width, last=dense)
+    if isinstance(detector.backbone, SSDFeatureExtractorVGG):
+        gains = detector.backbone.scale_weight
+        gains.data = gains.data[:1].repeat(scaled_channels(len(gains), width))
     return detector
 
 

@@ -157,7 +157,7 @@ def test_bad_input_is_refused_before_anything_is_written(few, tmp_path):
         "has no labels to train on": {"data": shutil.copytree(few.parent / "images" / "val", tmp_path / "plain")},
         "its validation pictures have no boxes": {"data": unboxed},
         "labels cannot train it": {"raw_outputs": True},
-        "shipped training recipes are default, ensemble, rice, rice-siou": {"recipe": "ghost"},
+        "shipped training recipes are default, ensemble, rice, rice-siou, short": {"recipe": "ghost"},
         "steps.yaml: is not a training recipe": {"recipe": tmp_path / "steps.yaml"},
         "typo.yaml: epoch: unknown key": {"recipe": tmp_path / "typo.yaml"},
         "epochs: Input should be greater than or equal to 1": {"epochs": 0},

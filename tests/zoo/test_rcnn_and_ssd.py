@@ -3,11 +3,13 @@
 import json
 import shutil
 
+import numpy as np
 import pytest
 import torch
 from torchvision.models.detection import ssd300_vgg16
 
 import compress
+from compress import zoo
 from compress.errors import InputError
 from compress.exporting.folder import exported_files, publish, write_export
 from compress.loaders import load_model, open_model
@@ -135,3 +137,14 @@ def test_cluster_rcnn_has_twelve_anchors_and_leaves_torchs_seed_alone():
     model = load_model("zoo:cluster-rcnn", LoadOptions(classes=6, imgsz=64))
     assert torch.equal(state, torch.get_rng_state())
     assert len(model.spec.head.anchors) == 12 and len(model.spec.classes) == 6
+
+
+@pytest.mark.parametrize("name", sorted(set(zoo.NAMES) - set(zoo.YOLO_NAMES)))
+def test_a_width_narrows_every_layer_and_leaves_the_outputs_meaning(name):
+    wide, narrow = (zoo.build_model(f"{name}@{width}", CLASSES, (64, 64)) for width in (0.25, 0.125))
+    assert 2 < learnt(wide.graphs) / learnt(narrow.graphs) < 4.1
+    images = torch.randn(1, 3, 64, 64)
+    with torch.no_grad():
+        first, second = ([output.shape for output in Network(model.graph)(images)[:2]] for model in (wide, narrow))
+    assert first == second
+    assert np.isfinite(boxes_of(narrow, picture((64, 64))).corners).all()

@@ -139,7 +139,7 @@ def test_the_seed_decides_the_weights():
     [
         ("yolov9", None, "the zoo has yolov5n"),
         *((f"yolov3@{width}", None, "width after @") for width in ("", "wide", "0", "nan", "0,5", "25")),
-        ("faster-rcnn@0.5", None, "only the YOLOs"),
+        ("faster-rcnn@wide", None, "width after @"),
         ("yolov3", (300, 300), "try --imgsz 320x320"),
     ],
 )
