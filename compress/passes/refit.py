@@ -20,7 +20,9 @@ class Target:
 
     node: str
     layer: str
-    channels: Array | slice
+    channels: Array | None = None  # None: all
+    gain: Array | float = 1.0
+    offset: Array | float = 0.0
 
 
 @torch.no_grad()
@@ -31,9 +33,9 @@ def refit(changed: Graph, reference: Model, calibration: Calibration, targets: M
     """
     layers = [node for node in changed.nodes if node.op in ("conv", "linear")]
     changed = changed.edited({node.name: node.with_weights(bias=node.bias) for node in layers})
-    aims = {node.name: targets.get(node.name) or Target(node.name, node.name, slice(None)) for node in layers}
+    aims = {node.name: targets.get(node.name) or Target(node.name, node.name) for node in layers}
     with flushed_denormals():
-        wanted = _sample_targets(reference, calibration, aims)
+        wanted = sample_targets(reference, calibration, aims)
         network = place_network(changed)
         values = [{INPUT: to_input(batch, reference.spec.preprocessing)} for batch in calibration.batches]
         for node in progress([node for node in changed.nodes if node.op != "input"], "Refitting"):
@@ -52,14 +54,16 @@ def refit(changed: Graph, reference: Model, calibration: Calibration, targets: M
     return network.to_graph()
 
 
-def _sample_targets(reference: Model, calibration: Calibration, aims: Mapping[str, Target]) -> dict[str, Tensor]:
+def sample_targets(reference: Model, calibration: Calibration, aims: Mapping[str, Target]) -> dict[str, Tensor]:
     network = place_network(reference.graph)
     samples: dict[str, list[Tensor]] = {name: [] for name in aims}
     for index, batch in enumerate(calibration.batches):
         maps = network.trace(to_input(batch, reference.spec.preprocessing), [aim.node for aim in aims.values()])
         for (name, aim), values in zip(aims.items(), maps, strict=True):
             rows = as_rows(values, reference.graph[aim.node].op)
-            samples[name].append(rows[calibration.positions[aim.layer][index]][:, aim.channels])
+            rows = rows[calibration.positions[aim.layer][index]]
+            rows = rows if aim.channels is None else rows[:, aim.channels]
+            samples[name].append(rows * rows.new_tensor(aim.gain) + rows.new_tensor(aim.offset))
     return {name: torch.cat(samples.pop(name)) for name in aims}
 
 

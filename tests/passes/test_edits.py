@@ -4,16 +4,21 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import compress
+from compress.data import open_dataset
+from compress.data.dataset import Skipped
 from compress.example import DETECTOR
 from compress.model.checking import check_model
 from compress.model.difference import relative_error
 from compress.model.graph import INPUT
 from compress.model.network import Network, infer_shapes
+from compress.passes.base import Context
+from compress.passes.calibration import calibrate
 from compress.passes.edits import Restructure
 from compress.passes.edits.levers import LEVERS
 from compress.passes.edits.trial import make_together, try_edit
 from compress.passes.scales import DropScale
 from compress.training.hardware import to_input
+from compress.training.views import PicturePool
 from tests.networks import Sketch, outputs_of
 
 
@@ -52,22 +57,24 @@ def test_what_the_outputs_do_not_need_goes_and_the_rest_stays(make, context_for)
 
 
 @pytest.fixture(scope="module")
-def trials():
+def trials(leaves):
     model = compress.load(DETECTOR)
     shapes, network = infer_shapes(model.graph, model.spec.input_size), Network(model.graph)
     edits = [edit for lever in LEVERS.values() for edit in lever(model.graph, shapes)]
-    return model, [trial for edit in edits if (trial := try_edit(edit, network, shapes))]
+    pictures = PicturePool([open_dataset(leaves).train[0].path], model.spec, Skipped())
+    calibration = calibrate(model, Context(model, pictures, latency=None, seed=0, seconds=0))
+    return model, calibration, [trial for edit in edits if (trial := try_edit(edit, network, shapes))]
 
 
 @given(data=st.data())
 def test_any_edits_that_touch_nothing_in_common_leave_a_sound_model(trials, data):
-    model, offered = trials
+    model, calibration, offered = trials
     chosen, touched = [], set()
     for trial in data.draw(st.lists(st.sampled_from(offered), min_size=1, max_size=12, unique=True)):
         if touched.isdisjoint(trial.touched):
             chosen.append(trial)
             touched |= trial.touched
-    edited = model.with_graph(make_together(chosen, model.graph))
+    edited = model.with_graph(make_together(chosen, model, calibration)[0])
     check_model(edited)
     assert [each.shape for each in outputs_of(edited.graph)] == [each.shape for each in outputs_of(model.graph)]
 

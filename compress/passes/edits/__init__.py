@@ -65,7 +65,8 @@ class Restructure(Pass):
             chosen = _paying(offers, max(price, pruning.price))
         if not chosen:
             return Outcome(model, "no edit pays")
-        edited = refit(make_together([offer.trial for offer in chosen], graph), working, calibration, {})
+        edited, targets = make_together([offer.trial for offer in chosen], working, calibration)
+        edited = refit(edited, working, calibration, targets)
         counts = Counter(offer.trial.edit.lever for offer in chosen)
         return Outcome(model.with_graph(edited), ", ".join(f"{lever} x{count}" for lever, count in counts.items()))
 

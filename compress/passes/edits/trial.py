@@ -9,8 +9,12 @@ import torch.nn.functional as F
 
 from compress.devices.latency import Shapes
 from compress.model.graph import Graph, Node
+from compress.model.model import Model
 from compress.model.network import Network
+from compress.passes.calibration import Calibration
 from compress.passes.edits.levers import Edit
+from compress.passes.hardswish import swap_to_hardswish
+from compress.passes.refit import Target
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,10 +58,15 @@ def try_edit(edit: Edit, network: Network, shapes: Shapes) -> Trial | None:
     return Trial(edit, edited.edited(frontier), new_shapes, [*changed.values()], [*frontier.values()], touched)
 
 
-def make_together(trials: Sequence[Trial], graph: Graph) -> Graph:
-    for trial in sorted(trials, key=lambda trial: bool(trial.touched)):
-        graph = trial.edit.applied_to(graph).edited({node.name: node for node in trial.frontier if trial.touched})
-    return graph
+def make_together(trials: Sequence[Trial], model: Model, calibration: Calibration) -> tuple[Graph, dict[str, Target]]:
+    """The edited graph, and the targets for its refit."""
+    graph, swapped = model.graph, list[str]()
+    for trial in trials:
+        if trial.edit.lever == "activation":
+            swapped += [node.name for node in trial.edit.nodes]
+        else:
+            graph = trial.edit.applied_to(graph).edited({node.name: node for node in trial.frontier})
+    return swap_to_hardswish(graph, [name for name in swapped if name in graph], model, calibration)
 
 
 def _reading(layer: Node, source: tuple[int, ...]) -> Node:
