@@ -4,6 +4,7 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import chain, repeat
 from pathlib import Path
 
 from compress.devices import Device
@@ -13,13 +14,13 @@ from compress.formats.exported import ExportedModel
 from compress.model.model import Model
 from compress.passes.base import Context, Pass
 from compress.passes.cache import ModelCache
-from compress.passes.prune import Prune
 from compress.passes.recover import Recover
 from compress.search.estimates import Estimates, Scores
 from compress.support.budget import Budget
 from compress.support.documents import Record
 from compress.support.progress import say
 
+_Plan = Sequence[tuple[Pass, float]]  # each pass with its loan
 _TIMING_SECONDS = 0.5
 _LEAST_SHARE_OF_A_PASS = 0.01  # of the budget
 
@@ -68,15 +69,17 @@ class Workshop:
         self.original = Candidate(self.context.original, Findings(name="original", agreement={}))
         self.tried: list[Candidate] = []
 
-    def make(self, parent: Candidate, passes: Sequence[Pass], seconds: float = 0.0) -> Candidate:
-        """`seconds` is for recovery."""
+    def make(
+        self, parent: Candidate, passes: Sequence[Pass], seconds: float = 0.0, loans: Sequence[float] = ()
+    ) -> Candidate:
+        """`seconds` is for recovery. `loans` are the shares of it that the first passes may use instead."""
         name = str(len(self.tried) + 1)
         key = self.cache.key(parent.model, passes, name, len(self.context.pictures.paths))
         if cached := self.cache.get(key):
             made = Candidate(cached[0], Findings(**cached[1]))
             self.budget.charge(made.findings.seconds)
         else:
-            made = self._make(name, parent, passes, seconds)
+            made = self._make(name, parent, list(zip(passes, chain(loans, repeat(0.0)), strict=False)), seconds)
             self.cache.put(key, made.model, made.findings.model_dump())
         self.tried.append(made)
         when = "resumed from the earlier run" if cached else f"{made.findings.seconds:.0f} s"
@@ -90,7 +93,7 @@ class Workshop:
     def predicted_speedup(self, model: Model) -> float:
         return self.context.predicted_ms(self.original.model) / self.context.predicted_ms(model)
 
-    def _make(self, name: str, parent: Candidate, passes: Sequence[Pass], seconds: float) -> Candidate:
+    def _make(self, name: str, parent: Candidate, passes: _Plan, seconds: float) -> Candidate:
         started = time.monotonic()
         model, note, recovering = self._apply(passes, parent.model, seconds)
         gain = self.predicted_speedup(model) / self.predicted_speedup(parent.model)
@@ -113,14 +116,11 @@ class Workshop:
         )
         return Candidate(model, findings)
 
-    def _apply(self, passes: Sequence[Pass], model: Model, seconds: float) -> tuple[Model, str, float]:
+    def _apply(self, passes: _Plan, model: Model, seconds: float) -> tuple[Model, str, float]:
         """Also a note on what changed, and how much of `seconds` was used."""
         own, used, notes = max(seconds / 4, _LEAST_SHARE_OF_A_PASS * self.budget.seconds), 0.0, []
-        for step in passes:
-            # A classifier's last maps are small, so its refit needs many pictures, and gains more from them than a
-            # few steps of recovery do.
-            borrows = isinstance(step, Prune) and model.spec.task == "classify"
-            allowed = max(seconds - used, 0.5) if isinstance(step, Recover) else own + seconds * borrows
+        for step, loan in passes:
+            allowed = max(seconds - used, 0.5) if isinstance(step, Recover) else own + seconds * loan
             context, begun = (
                 replace(self.context, seed=self.context.seed + len(self.tried), seconds=allowed),
                 time.monotonic(),
@@ -130,5 +130,5 @@ class Workshop:
                 notes += [outcome.note.partition(";")[0]] * (outcome.model is not model)
                 model = outcome.model
             taken = time.monotonic() - begun
-            used += taken if isinstance(step, Recover) else min(max(taken - own, 0), seconds) * borrows
+            used += taken if isinstance(step, Recover) else min(max(taken - own, 0), seconds * loan)
         return model, ", ".join(notes) or "unchanged", used

@@ -20,8 +20,11 @@ from compress.search.sizes import Resize
 
 # Shares of the budget. The winner's last training takes what is left.
 _LADDER, _RUNG, _PROOF, _FALLBACK = 0.45, 0.035, 0.14, 0.09
-# The loss that a candidate may show, in bounds: after a rung's brief recovery, after the proof, and at the end.
-_RUNG_REACH, _PROOF_REACH, _LAST_REACH = 2.2, 1.3, 2.0
+# The loss that a candidate may show, in bounds: after a rung's brief recovery, and at the end.
+_RUNG_REACH, _LAST_REACH = 2.2, 2.0
+_FALLBACK_REACH = 0.7  # what it aims at after its training, which leaves room for the validation set's noise
+_LEAST_SHARE_LEFT = 0.5  # of a rung's loss after the proof; a lower one is more likely noise
+_MILD = 1.5  # up to this speed-up, a refit on more pictures wins more than a few steps of recovery
 _HOPELESS = 15.0
 _LEAST_BOUND = 0.1
 _STEP = 1.45
@@ -50,8 +53,8 @@ class Ladder:
         """`sizes` are the inputs to try. `whole` is the context of the long trainings."""
         self._shop, self._goal, self._sizes, self._whole, self._left = workshop, goal, list(sizes), whole, seconds_left
         self._bound = max(1.0 if goal.max_drop is None else goal.max_drop, _LEAST_BOUND)
-        self._rung_limit, self._proof_limit, self._last_limit = (
-            reach * self._bound + workshop.label_credit for reach in (_RUNG_REACH, _PROOF_REACH, _LAST_REACH)
+        self._rung_limit, self._last_limit = (
+            reach * self._bound + workshop.label_credit for reach in (_RUNG_REACH, _LAST_REACH)
         )
         self._budget = workshop.budget.seconds
         self._rungs, self._ceiling = [workshop.original], math.inf
@@ -66,10 +69,12 @@ class Ladder:
         top = self._climb()
         if top is self._shop.original or top.loss > _HOPELESS * self._bound:
             return {}
-        cautious_aim = self._cautious_aim(top)
+        # The proof may learn the pictures held apart, so only these rungs show a cautious loss.
+        climbed, share_left = self._rungs[1:], 1.0
         self._shop.context = self._whole
         if _PROOF * self._budget > 2 * self._overhead:
-            top = self._prove(top)
+            top, share_left = self._prove(top)
+        cautious_aim = self._cautious_aim(climbed, _FALLBACK_REACH * self._bound / share_left)
         safer = self._safer(top, min(top.speedup**_FALLBACK_POWER, cautious_aim))
         if safer and _FALLBACK * self._budget > self._overhead:
             safer = self._finish(safer, _FALLBACK * self._budget)
@@ -78,18 +83,21 @@ class Ladder:
         kept = [each for each in (winner, safer) if each and each.loss <= self._last_limit]
         return dict(zip(("winner", "fallback"), kept or [winner] * (winner.speedup > 1), strict=False))
 
-    def _prove(self, top: Candidate) -> Candidate:
-        """Longer training shows how much of a rung's loss is won back, and so whether to step up or down."""
+    def _prove(self, top: Candidate) -> tuple[Candidate, float]:
+        """Longer training shows what share of a rung's loss is left, and so whether to step up or down."""
         proven = self._shop.make(top, [self._recovery(top.speedup)], _PROOF * self._budget)
         self._rungs.append(proven)
-        aim = max(self._aim(proven, proven.loss, self._proof_limit), _SAME_SPEED)
+        share_left = min(max(proven.loss / max(top.loss, 1e-6), _LEAST_SHARE_LEFT), 1)
+        # The last training wins back about half as much again.
+        limit = self._bound / share_left**0.5 + self._shop.label_credit
+        aim = max(self._aim(proven, proven.loss, limit), _SAME_SPEED)
         aim = min(aim, _STEP * proven.speedup, self._ceiling)
         if _is_same_speed(proven.speedup, aim):
-            return proven
+            return proven, share_left
         if aim < proven.speedup:
-            return self._near(aim) or self._rung(aim)
-        higher, share_left = self._rung(aim, proven), min(max(proven.loss / max(top.loss, 1e-6), 0.3), 1)
-        return higher if share_left * higher.loss <= 1.15 * self._proof_limit else proven
+            return self._near(aim) or self._rung(aim), share_left
+        higher = self._rung(aim, proven)
+        return higher if share_left * higher.loss <= limit else proven, share_left
 
     def _climb(self) -> Candidate:
         latest = self._rungs[-1]
@@ -145,15 +153,14 @@ class Ladder:
         self._rungs.append(smaller)
         return smaller
 
-    def _cautious_aim(self, top: Candidate) -> float:
+    def _cautious_aim(self, rungs: Sequence[Candidate], limit: float) -> float:
         """By every rung that lost too much, as one cheap edit can make a fast rung look better than slower ones."""
-        limit = _RUNG_REACH * self._bound
-        known = [top, *(rung for rung in self._rungs if rung.findings.cautious_loss > limit)]
-        return min(self._aim(rung, rung.findings.cautious_loss, limit) for rung in known)
+        over = [rung for rung in rungs if rung.findings.cautious_loss > limit]
+        return min((self._aim(rung, rung.findings.cautious_loss, limit) for rung in over), default=math.inf)
 
     def _safer(self, top: Candidate, aim: float) -> Candidate | None:
         slower = [rung for rung in self._rungs[1:] if _SAME_SPEED < rung.speedup < top.speedup / _SAME_SPEED]
-        if close := [rung for rung in slower if aim / 1.15 < rung.speedup < aim * 1.1]:
+        if close := [rung for rung in slower if aim**0.85 < rung.speedup < aim**1.05]:
             return max(close, key=lambda rung: rung.speedup)
         if _SAME_SPEED < aim < top.speedup / _SAME_SPEED and self._left() > 6 * self._overhead:
             return self._rung(aim)
@@ -191,7 +198,9 @@ class Ladder:
         gain = (aim / parent.speedup) ** min(parent.findings.network_speedup / parent.speedup, 1.5)
         target = min(max(gain * self._shop.predicted_speedup(parent.model), 1.01), 100)
         passes = [Restructure(speedup=target), Prune(speedup=target, limit=0.98), self._recovery(aim, 4000)]
-        self._rungs.append(self._shop.make(parent, passes, _RUNG * self._budget))
+        # A classifier's last maps are small, so its pruning needs many pictures at any speed.
+        loans = (0, 1) if parent.model.spec.task == "classify" else (0.6, 0.4) if aim <= _MILD else ()
+        self._rungs.append(self._shop.make(parent, passes, _RUNG * self._budget, loans))
         return self._rungs[-1]
 
     def _resized(self, parent: Candidate, size: Size) -> Candidate:

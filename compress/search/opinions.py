@@ -28,7 +28,7 @@ from compress.tasks.boxes import Detections
 _VIEWS = {"detect": 3, "classify": 2}
 _DRAWS = 2
 # A change costs more points against a detector's own boxes than against real labels, the more so the looser it fits
-# those. The two agree at about this mAP50-95. Pictures without labels are taken to be hard ones.
+# those. The two agree at about this mAP50-95. Without labels to show the fit, a loss counts in full.
 _EVEN_SCORE, _LEAST_SEVERITY, _MOST_SEVERITY = 0.62, 0.7, 2.5
 _MOST_MARGIN = 0.2
 _MIRRORED_BELOW = 100  # pictures; a mirror image counts as another picture, since left and right may matter
@@ -66,10 +66,9 @@ class SecondOpinions:
                     "loss; give pictures of what it detects, and check --imgsz"
                 )
         self.original_scores = self._score(iter(self._answers))
-        measured = self._box_severity(truths) if original.spec.task == "detect" else 1.0
-        self._severity = measured or _MOST_SEVERITY
+        self._severity = self._box_severity(truths) if original.spec.task == "detect" else 1.0
         # The more loosely a detector fits its labels, the more a recovery gains from them, which no agreement shows.
-        self.label_credit = max((measured or 1.0) - 1, 0)
+        self.label_credit = max(self._severity - 1, 0)
 
     def score(self, model: ExportedModel) -> Scores:
         return self._score(self._predict(model))
@@ -78,10 +77,10 @@ class SecondOpinions:
         """As real labels would show them."""
         return {key: 100 * (self.original_scores[key] - score) / self._severity for key, score in scores.items()}
 
-    def _box_severity(self, truths: Mapping[int, Any]) -> float | None:
+    def _box_severity(self, truths: Mapping[int, Any]) -> float:
         labelled = {scene: truth for scene, truth in truths.items() if isinstance(truth, Boxes)}
         if 2 * len(labelled) < len(truths) or all(truth.crowd.all() for truth in labelled.values()):
-            return None
+            return 1.0
         scorer = self._task.scorer(range(len(self._original.spec.classes)))
         for scene, truth in labelled.items():
             scorer.add(self._answers[scene][0], truth)

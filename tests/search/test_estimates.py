@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 import compress
 from compress.data import open_dataset
-from compress.data.dataset import Skipped
+from compress.data.dataset import Sample, Skipped
 from compress.example import DETECTOR
 from compress.exporting.folder import write_unchecked_ncnn
 from compress.model.spec import AnchorHead, Spec
@@ -41,6 +41,11 @@ def test_second_opinions_rank_damage_as_the_labels_do(leaves, tmp_path):
     real = [100 * compress.evaluate(file, leaves)["map50_95"] for file in files]
     assert estimated[0] == 0 < estimated[1] < estimated[2]
     assert estimated[2] == pytest.approx(real[0] - real[2], rel=0.5)
+
+    blind = SecondOpinions(files[0], [Sample(sample.path) for sample in dataset.train[:20]], Skipped(), seed=0)
+    scores = blind.score(files[2])
+    assert blind.label_credit == 0
+    assert blind.points_lost(scores)["map50_95"] == pytest.approx(real[0] - real[2], rel=0.5)
 
 
 def test_wide_pictures_get_a_rectangle_first_and_square_ones_none():

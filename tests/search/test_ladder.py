@@ -29,11 +29,11 @@ class Shape:
 
 
 class World:
-    """After long training, one point is lost at a speed-up of `knee`; after a brief one, twice that."""
+    """After long training, one point is lost at a speed-up of `knee`; after a brief one, `brief` times that."""
 
-    def __init__(self, knee, seconds=1800, floor=50, resize_cost=0.0, label_credit=0.0):
+    def __init__(self, knee, seconds=1800, floor=50, resize_cost=0.0, label_credit=0.0, brief=2):
         self.knee, self.floor, self.resize_cost, self.label_credit = knee, floor, resize_cost, label_credit
-        self.budget, self.tried = SimpleNamespace(seconds=seconds), []
+        self.budget, self.tried, self.brief = SimpleNamespace(seconds=seconds), [], brief
         self.original = Candidate(Shape(), Findings(name="original", agreement={}))
 
     def predicted_speedup(self, model):
@@ -42,7 +42,7 @@ class World:
     def loss_at(self, speedup):
         return (math.log(speedup) / math.log(self.knee)) ** 3
 
-    def make(self, parent, passes, seconds=0.0):
+    def make(self, parent, passes, seconds=0.0, loans=()):
         model = parent.model
         for step in passes:
             if isinstance(step, Prune):
@@ -50,7 +50,7 @@ class World:
             if isinstance(step, Resize):
                 model = replace(model, spec=SPEC.resized(step.size, ""))
         loss = self.loss_at(model.pruned) + self.resize_cost * (model.shrunk - 1)
-        loss *= 2 if seconds < 0.05 * self.budget.seconds else 1
+        loss *= self.brief if seconds < 0.05 * self.budget.seconds else 1
         speedup = self.predicted_speedup(model)
         figures = {"speedup": speedup, "network_speedup": speedup, "estimated_loss": loss, "cautious_loss": loss}
         name, spent = str(len(self.tried) + 1), max(seconds, 0) + 15
@@ -72,6 +72,12 @@ def test_the_winner_is_near_the_bound_the_fallback_is_safer_and_the_budget_holds
     assert 0.6 < found["winner"].loss < 1.7
     assert found["fallback"].speedup > 1 and found["fallback"].loss < 0.65 * found["winner"].loss
     assert world.left() == pytest.approx(0, abs=1)
+
+
+@given(knee=st.floats(1.3, 8), brief=st.floats(1, 2))
+def test_the_fallback_is_within_the_bound_however_little_training_wins_back(knee, brief):
+    found = World(knee, brief=brief).search()
+    assert found["fallback"].loss < 0.9 and found["winner"].loss < 1.7
 
 
 @given(seconds=st.floats(100, 600))
