@@ -30,7 +30,7 @@ SIZE, BATCH, TARGET_MAP50 = 320, 16, 48.0
 
 
 class Timed(Exception):
-    """Ends the peer's run before its only validation."""
+    """Ends the peer's run once it is timed."""
 
 
 def peer_rates(folder, epochs, threads, workers):
@@ -60,13 +60,14 @@ def peer_rates(folder, epochs, threads, workers):
     callbacks = peer.Callbacks()
     callbacks.register_action("on_train_epoch_start", callback=lambda: starts.append(time.monotonic()))
     callbacks.register_action("on_train_epoch_end", callback=end_epoch)
-    with patch.object(sys, "argv", ["train", "--cache", "--nosave", "--noval", "--noplots"]):
+    with patch.object(sys, "argv", ["train", "--cache", "--nosave", "--noplots"]):
         options = peer.parse_opt()
     vars(options).update(weights=str(CHECKPOINT), data=str(data / "data.yaml"), save_dir=str(folder / "run"))
     vars(options).update(imgsz=SIZE, batch_size=BATCH, epochs=45, workers=workers, hyp=str(options.hyp))
     # These would go online: for a font, for the weights, for a test picture, and to logging services.
     with (
         patch("yolov5.utils.general.check_font"),
+        patch.object(peer.validate, "run", return_value=((0,) * 7, (), (), None)),  # not timed, and needs NumPy 1
         patch.multiple(peer, attempt_download=str, attempt_download_from_hub=lambda *_, **__: None),
         patch.multiple(peer, check_amp=lambda _: torch.cuda.is_available(), Loggers=MagicMock(), methods=lambda _: []),
     ):
