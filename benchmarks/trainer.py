@@ -13,7 +13,7 @@ import sys
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
-from multiprocessing import get_context
+from multiprocessing import get_context, set_start_method
 from pathlib import Path
 from unittest.mock import MagicMock, patch
 
@@ -37,6 +37,7 @@ def peer_rates(folder, epochs, threads, workers):
     """Pictures a second in each epoch of yolov5's own trainer, with its pictures cached in memory."""
     os.environ.update(YOLOv5_AUTOINSTALL="false", YOLOV5_CONFIG_DIR=str(folder), TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD="1")
     os.environ.update(YOLO_OFFLINE="true", YOLO_AUTOINSTALL="false")
+    set_start_method(None, force=True)  # its loaders would inherit "spawn", which is not what its users get
     sys.modules["yolov5.utils.roboflow"] = MagicMock()
     import torch
     import yolov5.train as peer
@@ -89,7 +90,7 @@ def peer_rate(epochs, threads, workers):
 @click.option("--seed", default=0)
 def main(epochs, peer_epochs, seed):
     threads = len(allowed_cores())
-    peers = {workers: peer_rate(peer_epochs, threads, workers) for workers in (0, threads)}
+    peers = {workers: peer_rate(peer_epochs, threads, workers) for workers in (threads, 0)}
     with tempfile.TemporaryDirectory() as scratch:
         settings = ["--imgsz", SIZE, "--batch", BATCH, "--epochs", epochs, "--seed", seed, "--threads", threads]
         finished = compress_command("train", CHECKPOINT, "--data", DATA, "-o", scratch, *settings, "--json")

@@ -156,7 +156,10 @@ class Ladder:
     def _cautious_aim(self, rungs: Sequence[Candidate], limit: float) -> float:
         """By every rung that lost too much, as one cheap edit can make a fast rung look better than slower ones."""
         over = [rung for rung in rungs if rung.findings.cautious_loss > limit]
-        return min((self._aim(rung, rung.findings.cautious_loss, limit) for rung in over), default=math.inf)
+        if not over:
+            return math.inf
+        shown_safe = [rung.speedup for rung in rungs if all(rung.speedup < other.speedup for other in over)]
+        return max([min(self._aim(rung, rung.findings.cautious_loss, limit) for rung in over), *shown_safe])
 
     def _safer(self, top: Candidate, aim: float) -> Candidate | None:
         slower = [rung for rung in self._rungs[1:] if _SAME_SPEED < rung.speedup < top.speedup / _SAME_SPEED]

@@ -107,6 +107,15 @@ def test_an_edit_that_gains_much_at_no_loss_misleads_neither_finalist():
     assert found["winner"].speedup > 6 and found["winner"].loss < 2.8 and found["fallback"].loss < 1.3
 
 
+def test_a_cliff_does_not_push_the_fallback_below_rungs_that_lost_little():
+    class WithACliff(World):
+        def loss_at(self, speedup):
+            return 0.1 if speedup < 5 else 5
+
+    found = WithACliff(0).search()
+    assert 2.6 < found["fallback"].speedup < found["winner"].speedup < 5
+
+
 def test_a_model_with_nothing_to_spare_gives_no_finalist_and_wastes_no_time():
     world = World(1.005)
     assert world.search() == {}
