@@ -99,13 +99,13 @@ def main(epochs, peer_epochs, seed):
     met = 100 * result["map50"] >= TARGET_MAP50 and rate >= max(peers.values())
     rows = [
         ["compress train", str(epochs), f"{rate:.1f}", *(f"{100 * result[key]:.1f}" for key in ("map50", "map50_95"))],
-        *([f"yolov5 7.0.14, {n} loading processes", str(peer_epochs), f"{r:.1f}", "", ""] for n, r in peers.items()),
+        *([f"yolov5 7.0.14, --workers {n}", str(peer_epochs), f"{r:.1f}", "", ""] for n, r in peers.items()),
     ]
     notes = [
         f"Target: {TARGET_MAP50:g} mAP50, at no fewer pictures a second than the peer. {'Met' if met else 'Missed'}.",
         "The peer is only timed here. Its 45 epochs made rice-yolov5n.pt, which scores 49.8 mAP50.",
         f"The whole command took {finished.seconds / 60:.1f} minutes and at most {finished.peak_mb:,.0f} MB.",
-        f"Measured on {LocalDevice().environment()['cpu']}, {threads} threads.",
+        f"Measured on {LocalDevice().environment()['cpu']}, with --threads {threads}.",
     ]
     table = Table(["Trainer", "Epochs", "Pictures a second", "mAP50", "mAP50-95"], rows, notes)
     write_page("trainer", "Training beside yolov5", {"": table})
