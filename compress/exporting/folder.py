@@ -1,7 +1,7 @@
 """An output folder: the model, its ONNX and NCNN files, and the manifest."""
 
 import shutil
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
@@ -23,6 +23,7 @@ from compress.formats.exported import (
     part_file,
 )
 from compress.formats.manifest import GraphEntry, Manifest, NetworkFiles, Postprocessing, read_manifest
+from compress.formats.ncnn_forms import quicken
 from compress.model.file import save_model
 from compress.model.fusing import fuse
 from compress.model.graph import INPUT
@@ -52,18 +53,20 @@ class _Stage:
     export: Export
     entry: GraphEntry
     fp16_weights: bool
+    takes_other_sizes: bool
 
 
-def write_export(model: Model, folder: Path, pictures: Sequence[Path] = ()) -> Export:
+def write_export(model: Model, folder: Path, pictures: Sequence[Path] = (), forms: Collection[str] = ()) -> Export:
     """Write and verify every file in a scratch folder, ready for `publish`.
 
     Real `pictures` join the made-up ones in the search for layers that would overflow in FP16.
+    The NCNN layers take the quicker `forms` once they are verified; the caller must measure what that costs.
     """
     model = fuse(model)
     save_model(model, folder / MODEL_FILE)
-    stages = [_write_stage(model, part, folder, pictures) for part in stage_specs(model.spec)]
+    stages = [_write_stage(model, part, folder, pictures, forms) for part in stage_specs(model.spec)]
     exports, spec = [stage.export for stage in stages], model.spec
-    if spec.size_multiple and _reshapes(model) and not keeps_other_sizes(split_stages(model)[MAIN], exports[0].ncnn):
+    if not stages[0].takes_other_sizes:
         spec = spec.model_copy(update={"size_multiple": None})
     manifest = Manifest(
         task=spec.task,
@@ -82,12 +85,13 @@ def write_export(model: Model, folder: Path, pictures: Sequence[Path] = ()) -> E
     )
 
 
-def write_unchecked_ncnn(model: Model, folder: Path) -> ExportedModel:
+def write_unchecked_ncnn(model: Model, folder: Path, forms: Collection[str] = ()) -> ExportedModel:
     """Only the networks, for measuring a model that will not be handed over."""
     networks = []
     for part, stage in split_stages(model).items():
         onnx = write_onnx(stage, folder / part_file(ONNX_FILE, part))
         networks.append(write_ncnn(onnx, folder / part_file(PARAM_FILE, part)))
+        quicken(networks[-1], forms)
     return _joined(networks, model.spec)
 
 
@@ -119,7 +123,7 @@ def _staged_files(parts: Sequence[str]) -> tuple[str, ...]:
     return (MODEL_FILE, MANIFEST_FILE, *networks)
 
 
-def _write_stage(whole: Model, part: str, folder: Path, pictures: Sequence[Path]) -> _Stage:
+def _write_stage(whole: Model, part: str, folder: Path, pictures: Sequence[Path], forms: Collection[str]) -> _Stage:
     stages = split_stages(whole)
     model = stages[part]
     onnx_path, param = (
@@ -136,11 +140,15 @@ def _write_stage(whole: Model, part: str, folder: Path, pictures: Sequence[Path]
         ncnn = write_ncnn(onnx, param, fp16_weights=False)
         ncnn_error = verify(model, ncnn, _to_ncnn)
         say("The weights do not survive FP16, so the NCNN file holds them in FP32, at twice the size.")
+    takes_other_sizes = part != MAIN or not (model.spec.size_multiple and _reshapes(model))
+    takes_other_sizes = takes_other_sizes or keeps_other_sizes(model, ncnn)
+    quicken(ncnn, forms)
     scanned = ncnn if part == MAIN else _fed_like_features(ncnn, stages[MAIN])
     fp32_layers = guard_against_overflow(scanned, pictures)
     if fp32_layers:
         say(f"Kept in FP32, as they could overflow in a phone's FP16: {len(fp32_layers)} of the NCNN layers.")
-        ncnn_error = verify(model, ncnn, _to_ncnn)
+        if not forms:
+            ncnn_error = verify(model, ncnn, _to_ncnn)
     shapes = infer_shapes(model.graph, model.spec.input_size)
     entry = GraphEntry(
         name=part,
@@ -150,7 +158,7 @@ def _write_stage(whole: Model, part: str, folder: Path, pictures: Sequence[Path]
         output_shapes=tuple(shapes[name][1:] for name in model.graph.outputs),
         fp32_layers=fp32_layers,
     )
-    return _Stage(Export(onnx, ncnn, onnx_error, ncnn_error), entry, fp16_weights)
+    return _Stage(Export(onnx, ncnn, onnx_error, ncnn_error), entry, fp16_weights, takes_other_sizes)
 
 
 def _fed_like_features(second: ExportedModel, first: Model) -> ExportedModel:

@@ -4,15 +4,15 @@ import importlib.util
 import shutil
 import subprocess
 import tempfile
-from dataclasses import replace
+from collections.abc import Sequence
 from pathlib import Path
 
 from compress.errors import ToolError
 from compress.formats.exported import ExportedModel
-from compress.formats.ncnn_param import ACTIVATION_PARAMS, ACTIVATION_TYPE, Layer, read_param, write_param
+from compress.formats.ncnn_param import Layer, fuse_activations, read_param, write_param
 
-_FUSING_LAYERS = {"Convolution", "ConvolutionDepthWise", "InnerProduct"}
-_HARDSWISH = "6"
+_PRODUCT = {0: "2"}
+_GATES: dict[tuple[str, ...], str] = {("Sigmoid",): "Swish", ("Softplus", "TanH"): "Mish"}
 
 
 def write_ncnn(source: ExportedModel, param: Path, fp16_weights: bool = True) -> ExportedModel:
@@ -26,28 +26,29 @@ def write_ncnn(source: ExportedModel, param: Path, fp16_weights: bool = True) ->
         if finished.returncode or not (folder / "net.ncnn.param").is_file():
             last_words = " ".join(finished.stderr.strip().splitlines()[-1:])
             raise ToolError(f"pnnx failed (status {finished.returncode}): {last_words}")
-        layers = fuse_hardswish(read_param(folder / "net.ncnn.param"))
+        layers = fuse_activations(join_gates(read_param(folder / "net.ncnn.param")))
         (folder / "net.ncnn.bin").replace(param.with_suffix(".bin"))
     write_param(param, layers)
     outputs = tuple(f"out{index}" for index in range(len(source.outputs)))
     return ExportedModel("ncnn", param, source.spec, "in0", outputs)
 
 
-def fuse_hardswish(layers: list[Layer]) -> list[Layer]:
-    """Convolution -> HardSwish  becomes  Convolution with the activation inside, which pnnx leaves undone."""
-    # In NCNN a blob has a single reader; Split layers make the copies.
-    readers = {layer.inputs[0]: layer for layer in layers if layer.type == "HardSwish"}
-    fused, absorbed = [], set()
-    for layer in layers:
-        activation = readers.get(layer.outputs[0])
-        if activation and layer.type in _FUSING_LAYERS and not layer.integer(ACTIVATION_TYPE):
-            slope_and_offset = f"2,{activation.params[0]},{activation.params[1]}"
-            params = {**layer.params, ACTIVATION_TYPE: _HARDSWISH, ACTIVATION_PARAMS: slope_and_offset}
-            fused.append(replace(layer, outputs=activation.outputs, params=params))
-            absorbed.add(activation.name)
-        elif layer.name not in absorbed:
-            fused.append(layer)
-    return fused
+def join_gates(layers: Sequence[Layer]) -> list[Layer]:
+    """Split -> Sigmoid -> product with the other copy  becomes  Swish, and likewise Mish.
+
+    pnnx misses these where an addition follows.
+    """
+    makers = {blob: layer for layer in layers for blob in layer.outputs}
+    joined: dict[str, Layer | None] = {}
+    for product in (layer for layer in layers if layer.type == "BinaryOp" and layer.params == _PRODUCT):
+        split, gate = makers[product.inputs[0]], [makers[product.inputs[1]]]
+        if gate[0].type == "TanH":
+            gate.insert(0, makers[gate[0].inputs[0]])
+        kind = _GATES.get(tuple(layer.type for layer in gate))
+        if kind and split.type == "Split" and set(split.outputs) == {product.inputs[0], *gate[0].inputs}:
+            joined |= dict.fromkeys(layer.name for layer in (split, *gate))
+            joined[product.name] = Layer(kind, product.name, split.inputs, product.outputs)
+    return [kept for layer in layers if (kept := joined.get(layer.name, layer))]
 
 
 def _pnnx_program() -> str:

@@ -14,7 +14,7 @@ from compress.data.images import read_image
 from compress.data.synthetic import sample_frame
 from compress.errors import InputError
 from compress.formats.exported import ExportedModel
-from compress.formats.ncnn_param import ACTIVATION_PARAMS, ACTIVATION_TYPE, FEATURE_MASK, Layer, read_param, write_param
+from compress.formats.ncnn_param import FEATURE_MASK, Layer, apart_from_activation, read_param, write_param
 from compress.runtimes.ncnn_runtime import NcnnRuntime
 from compress.tasks.preprocess import prepare
 
@@ -23,14 +23,13 @@ _LARGEST_FP16 = 65504
 # Room for pictures that stir the network more than those scanned, and for a layer's partial sums.
 _HEADROOM = 8
 _MOST_PICTURES = 16
-_ACTIVATING = {"Convolution", "ConvolutionDepthWise", "Deconvolution", "DeconvolutionDepthWise", "InnerProduct"}
-_ACTIVATIONS = {1: "ReLU", 2: "ReLU", 3: "Clip", 4: "Sigmoid", 5: "Mish", 6: "HardSwish"}
 
 
 def guard_against_overflow(model: ExportedModel, pictures: Sequence[Path] = ()) -> tuple[str, ...]:
     """Rewrite the `.param` where its values come near FP16's limit, and name the layers now kept in FP32."""
     layers = read_param(model.path)
-    apart = [part for layer in layers for part in _apart_from_activation(layer)]
+    # A fused activation hides an overflow from the scan: Hardswish makes 0 of -1e6, but NaN of minus infinity.
+    apart = [part for layer in layers for part in apart_from_activation(layer)]
     peaks = _blob_peaks(model, apart, pictures)
     risky = {
         layer.name
@@ -69,17 +68,6 @@ def _headroom(layer: Layer) -> int:
     if layer.type in ("MultiHeadAttention", "SDPA"):
         return 128 * _HEADROOM  # queries times keys
     return _HEADROOM
-
-
-def _apart_from_activation(layer: Layer) -> list[Layer]:
-    """A fused activation hides an overflow from the scan: Hardswish makes 0 of -1e6, but NaN of minus infinity."""
-    if layer.type not in _ACTIVATING or not layer.integer(ACTIVATION_TYPE):
-        return [layer]
-    params = dict(layer.params)
-    kind, values = int(params.pop(ACTIVATION_TYPE)), params.pop(ACTIVATION_PARAMS, "").split(",")[1:]
-    between = (f"{layer.outputs[0]}_before_activation",)
-    activation = Layer(_ACTIVATIONS[kind], layer.name, between, layer.outputs, dict(enumerate(values)))
-    return [replace(layer, outputs=between, params=params), activation]
 
 
 def _blob_peaks(model: ExportedModel, layers: Sequence[Layer], pictures: Sequence[Path]) -> dict[str, float]:

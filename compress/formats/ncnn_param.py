@@ -1,7 +1,7 @@
 """NCNN's `.param` text: a line for each layer."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from compress.errors import InputError
@@ -11,6 +11,10 @@ _MAGIC = "7767517"
 # The keys of an activation that is fused into a convolution or an InnerProduct.
 ACTIVATION_TYPE, ACTIVATION_PARAMS = 9, -23310
 FEATURE_MASK = 31  # each bit turns a feature off for one layer
+_ACTIVATING = {"Convolution", "ConvolutionDepthWise", "Deconvolution", "DeconvolutionDepthWise", "InnerProduct"}
+_ACTIVATIONS = {1: "ReLU", 2: "ReLU", 3: "Clip", 4: "Sigmoid", 5: "Mish", 6: "HardSwish"}
+_FUSING = {"Convolution", "ConvolutionDepthWise", "InnerProduct"}
+_FUSED = {"Clip": "3", "HardSwish": "6"}
 
 
 @dataclass(frozen=True)
@@ -67,6 +71,34 @@ def format_param(layers: Sequence[Layer]) -> str:
 
 def write_param(path: Path, layers: Sequence[Layer]) -> None:
     write_text(path, format_param(layers))
+
+
+def fuse_activations(layers: Sequence[Layer]) -> list[Layer]:
+    """Convolution -> HardSwish or Clip  becomes  Convolution with the activation inside."""
+    # In NCNN a blob has a single reader; Split layers make the copies.
+    readers = {layer.inputs[0]: layer for layer in layers if layer.type in _FUSED}
+    fused, absorbed = [], set()
+    for layer in layers:
+        activation = readers.get(layer.outputs[0])
+        if activation and layer.type in _FUSING and not layer.integer(ACTIVATION_TYPE):
+            values = f"2,{activation.params[0]},{activation.params[1]}"
+            params = {**layer.params, ACTIVATION_TYPE: _FUSED[activation.type], ACTIVATION_PARAMS: values}
+            fused.append(replace(layer, outputs=activation.outputs, params=params))
+            absorbed.add(activation.outputs)
+        elif layer.outputs not in absorbed:
+            fused.append(layer)
+    return fused
+
+
+def apart_from_activation(layer: Layer) -> list[Layer]:
+    """The layer, and after it any activation that it held, under the same name."""
+    if layer.type not in _ACTIVATING or not layer.integer(ACTIVATION_TYPE):
+        return [layer]
+    params = dict(layer.params)
+    kind, values = int(params.pop(ACTIVATION_TYPE)), params.pop(ACTIVATION_PARAMS, "").split(",")[1:]
+    between = (f"{layer.outputs[0]}_before_activation",)
+    activation = Layer(_ACTIVATIONS[kind], layer.name, between, layer.outputs, dict(enumerate(values)))
+    return [replace(layer, outputs=between, params=params), activation]
 
 
 def unread_blobs(layers: Sequence[Layer]) -> tuple[str, ...]:

@@ -30,6 +30,9 @@ class Context:
     def predicted_ms(self, model: Model) -> float:
         return self.latency.graph_ms(model.graph, infer_shapes(model.graph, model.spec.input_size))
 
+    def paying_forms(self, model: Model) -> frozenset[str]:
+        return self.latency.paying_forms(model.graph, infer_shapes(model.graph, model.spec.input_size))
+
 
 @dataclass(frozen=True)
 class Outcome:

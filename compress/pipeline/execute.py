@@ -51,7 +51,7 @@ def execute(job: Job, budget: Budget, scratch: Path) -> dict[str, Any]:
     cache.drop_unused()
     say("Exporting and measuring")
     finished = {
-        role: finish(job, stage.model, lossless, new_folder(scratch / role))
+        role: finish(job, stage.model, stage.forms, lossless, new_folder(scratch / role))
         for role, stage in proposal.finalists.items()
     }
 

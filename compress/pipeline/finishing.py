@@ -1,6 +1,6 @@
 """A finalist's files: exported, checked, tuned to the device and, if asked, in INT8."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -29,8 +29,8 @@ class Finished:
         return read_manifest(self.folder / MANIFEST_FILE).precision
 
 
-def finish(job: Job, model: Model, lossless: ExportedModel, folder: Path) -> Finished:
-    export = write_export(model, folder, job.sample_pictures)
+def finish(job: Job, model: Model, forms: Collection[str], lossless: ExportedModel, folder: Path) -> Finished:
+    export = write_export(model, folder, job.sample_pictures, forms)
     note = read_manifest(folder / MANIFEST_FILE).precision.upper()
     if job.precision != "fp16":
         pictures: Sequence[Path] = [job.split.learn[i] for i in spread(len(job.split.learn), _DECIDING_PICTURES)]

@@ -13,6 +13,7 @@ class Stage:
     model: Model
     note: str
     seconds: float
+    forms: frozenset[str] = frozenset()  # the quicker ones that its NCNN layers are to take
 
 
 @dataclass(frozen=True)

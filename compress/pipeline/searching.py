@@ -39,7 +39,10 @@ def search(
     whole = job.context(job.split.learn) if estimates.shared else context
     finalists = Ladder(workshop, job.goal, sizes, whole, lambda: budget.left - reserve).finalists()
     return Proposal(
-        {role: Stage(each.findings.name, each.model, "", each.findings.seconds) for role, each in finalists.items()},
+        {
+            role: Stage(each.findings.name, each.model, "", each.findings.seconds, context.paying_forms(each.model))
+            for role, each in finalists.items()
+        },
         candidates=[(each.model, each.findings) for each in workshop.tried],
         obstacle=None if finalists else "No faster candidate came near the bound",
     )

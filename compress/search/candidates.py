@@ -11,6 +11,7 @@ from compress.devices import Device
 from compress.errors import TargetMissed
 from compress.exporting.folder import write_unchecked_ncnn
 from compress.formats.exported import ExportedModel
+from compress.formats.ncnn_forms import ALL_FORMS, EXACT_FORMS
 from compress.model.model import Model
 from compress.passes.base import Context, Pass
 from compress.passes.cache import ModelCache
@@ -44,10 +45,12 @@ class Findings(Record):
 class Candidate:
     model: Model
     findings: Findings
+    head_start: float = 1.0  # the speed-up of the unchanged network in its quicker forms
 
     @property
     def speedup(self) -> float:
-        return self.findings.speedup
+        """What changing the network has gained, which is what its loss depends on."""
+        return self.findings.speedup / self.head_start
 
     @property
     def loss(self) -> float:
@@ -67,7 +70,18 @@ class Workshop:
 
     def __post_init__(self) -> None:
         self.original = Candidate(self.context.original, Findings(name="original", agreement={}))
+        self._plain_ms = self.context.predicted_ms(self.original.model)
         self.tried: list[Candidate] = []
+
+    def start(self, most_loss: float) -> Candidate:
+        """The unchanged network, in the quicker forms that it can bear. All later candidates get the same."""
+        for forms in (ALL_FORMS, EXACT_FORMS):
+            self.context.latency.allowed_forms = forms
+            if paying := self.context.paying_forms(self.original.model):
+                made = self.make(self.original, [])
+                if made.findings.cautious_loss <= most_loss or paying <= EXACT_FORMS:
+                    return Candidate(self.original.model, made.findings, made.findings.speedup)
+        return self.original
 
     def make(
         self, parent: Candidate, passes: Sequence[Pass], seconds: float = 0.0, loans: Sequence[float] = ()
@@ -76,14 +90,14 @@ class Workshop:
         name = str(len(self.tried) + 1)
         key = self.cache.key(parent.model, passes, name, len(self.context.pictures.paths))
         if cached := self.cache.get(key):
-            made = Candidate(cached[0], Findings(**cached[1]))
+            made = Candidate(cached[0], Findings(**cached[1]), parent.head_start)
             self.budget.charge(made.findings.seconds)
         else:
             made = self._make(name, parent, list(zip(passes, chain(loans, repeat(0.0)), strict=False)), seconds)
             self.cache.put(key, made.model, made.findings.model_dump())
         self.tried.append(made)
         when = "resumed from the earlier run" if cached else f"{made.findings.seconds:.0f} s"
-        say(f"[{name}] {made.speedup:.2f}x, about {0 - made.loss:+.1f} points: {made.findings.note} ({when})")
+        say(f"[{name}] {made.findings.speedup:.2f}x, about {0 - made.loss:+.1f} points: {made.findings.note} ({when})")
         return made
 
     @property
@@ -96,14 +110,15 @@ class Workshop:
     def _make(self, name: str, parent: Candidate, passes: _Plan, seconds: float) -> Candidate:
         started = time.monotonic()
         model, note, recovering = self._apply(passes, parent.model, seconds)
-        gain = self.predicted_speedup(model) / self.predicted_speedup(parent.model)
-        file = write_unchecked_ncnn(model, self.scratch)
+        gain = self._predicted_ms(parent) / self.context.predicted_ms(model)
+        forms = self.context.paying_forms(model)
+        file = write_unchecked_ncnn(model, self.scratch, forms)
         before, after = self.device.measure([self.lossless, file], _TIMING_SECONDS, self.pictures)
         agreement, estimated, cautious = self.estimates.of(file)
         findings = Findings(
             name=name,
             parent=parent.findings.name,
-            note=note,
+            note=note if passes else f"quicker {', '.join(sorted(forms))}",
             seconds=time.monotonic() - started,
             overhead=time.monotonic() - started - recovering,
             speedup=after.speedup_over(before),
@@ -114,7 +129,10 @@ class Workshop:
             estimated_loss=estimated,
             cautious_loss=cautious,
         )
-        return Candidate(model, findings)
+        return Candidate(model, findings, parent.head_start)
+
+    def _predicted_ms(self, candidate: Candidate) -> float:
+        return self._plain_ms if candidate is self.original else self.context.predicted_ms(candidate.model)
 
     def _apply(self, passes: _Plan, model: Model, seconds: float) -> tuple[Model, str, float]:
         """Also a note on what changed, and how much of `seconds` was used."""

@@ -1,7 +1,8 @@
 """The search: a ladder of ever faster candidates, each pruned from one below it and briefly recovered.
 
 The rung whose estimated loss long training should bring within the bound becomes the winner, and a lower one the
-fallback. Decisions read only the candidates' findings, so a resumed search takes the same path.
+fallback. Speed-ups here are over the start: the unchanged network in its quicker forms.
+Decisions read only the candidates' findings, so a resumed search takes the same path.
 """
 
 import math
@@ -23,6 +24,8 @@ _LADDER, _RUNG, _PROOF, _FALLBACK = 0.45, 0.035, 0.14, 0.09
 # The loss that a candidate may show, in bounds: after a rung's brief recovery, and at the end.
 _RUNG_REACH, _LAST_REACH = 2.2, 2.0
 _FALLBACK_REACH = 0.7  # what it aims at after its training, which leaves room for the validation set's noise
+_START_REACH = 0.6  # no training wins back what the quicker forms lose
+_WORTH_A_RISK = 0.4  # a fallback must gain this power of the head start, since a veto would cost that too
 _LEAST_SHARE_LEFT = 0.5  # of a rung's loss after the proof; a lower one is more likely noise
 _MILD = 1.5  # up to this speed-up, a refit on more pictures wins more than a few steps of recovery
 _HOPELESS = 15.0
@@ -57,18 +60,29 @@ class Ladder:
             reach * self._bound + workshop.label_credit for reach in (_RUNG_REACH, _LAST_REACH)
         )
         self._budget = workshop.budget.seconds
-        self._rungs, self._ceiling = [workshop.original], math.inf
+        self._start = workshop.start(_START_REACH * self._bound)
+        self._rungs, self._ceiling = [self._start], math.inf
 
     def finalists(self) -> dict[str, Candidate]:
         """By role, the winner first. Empty if nothing came near the goal."""
+        found = self._for_speed(self._goal.speedup * _SPEED_MARGIN) if self._goal.speedup else self._within_bound()
+        if self._start.head_start > _SAME_SPEED and not (found and self._goal.speedup):
+            found.append(self._start)
+        return dict(zip(("winner", "fallback"), found, strict=False))
+
+    def _for_speed(self, speedup: float) -> list[Candidate]:
+        if speedup <= self._start.head_start:
+            return [self._start]
         self._try_scales()
-        if self._goal.speedup:
-            top = self._reach(self._goal.speedup * _SPEED_MARGIN)
-            self._shop.context = self._whole
-            return {"winner": self._finish(top, self._left() - self._overhead)} if top.findings.parent else {}
+        top = self._reach(speedup / self._start.head_start)
+        self._shop.context = self._whole
+        return [] if top is self._start else [self._finish(top, self._left() - self._overhead)]
+
+    def _within_bound(self) -> list[Candidate]:
+        self._try_scales()
         top = self._climb()
-        if top is self._shop.original or top.loss > _HOPELESS * self._bound:
-            return {}
+        if top is self._start or top.loss > _HOPELESS * self._bound:
+            return []
         # The proof may learn the pictures held apart, so only these rungs show a cautious loss.
         climbed, share_left = self._rungs[1:], 1.0
         self._shop.context = self._whole
@@ -81,7 +95,7 @@ class Ladder:
         winner = self._finish(top, self._left() - self._overhead)
         # A small validation set could pass a damaged model by luck.
         kept = [each for each in (winner, safer) if each and each.loss <= self._last_limit]
-        return dict(zip(("winner", "fallback"), kept or [winner] * (winner.speedup > 1), strict=False))
+        return [each for each in kept or [winner] if each.speedup > 1]
 
     def _prove(self, top: Candidate) -> tuple[Candidate, float]:
         """Longer training shows what share of a rung's loss is left, and so whether to step up or down."""
@@ -102,7 +116,7 @@ class Ladder:
     def _climb(self) -> Candidate:
         latest = self._rungs[-1]
         while self._rungs_left() >= 1:
-            step = max(_STEP, 2.5 ** (1 / self._rungs_left())) if latest.findings.parent else _STEP
+            step = max(_STEP, 2.5 ** (1 / self._rungs_left())) if latest is not self._start else _STEP
             aim = min(
                 self._aim(latest, latest.loss, self._rung_limit, self._growth_from(latest)), step * latest.speedup
             )
@@ -162,7 +176,12 @@ class Ladder:
         return max([min(self._aim(rung, rung.findings.cautious_loss, limit) for rung in over), *shown_safe])
 
     def _safer(self, top: Candidate, aim: float) -> Candidate | None:
-        slower = [rung for rung in self._rungs[1:] if _SAME_SPEED < rung.speedup < top.speedup / _SAME_SPEED]
+        least = self._start.head_start**_WORTH_A_RISK
+        if aim < least:
+            return None
+        slower = [
+            rung for rung in self._rungs[1:] if max(least, _SAME_SPEED) < rung.speedup < top.speedup / _SAME_SPEED
+        ]
         if close := [rung for rung in slower if aim**0.85 < rung.speedup < aim**1.05]:
             return max(close, key=lambda rung: rung.speedup)
         if _SAME_SPEED < aim < top.speedup / _SAME_SPEED and self._left() > 6 * self._overhead:
@@ -198,7 +217,7 @@ class Ladder:
     def _rung(self, aim: float, parent: Candidate | None = None) -> Candidate:
         parent = parent or max((rung for rung in self._rungs if rung.speedup < aim), key=lambda rung: rung.speedup)
         # Only the network shrinks, so it must gain more than the whole does with its decoding.
-        gain = (aim / parent.speedup) ** min(parent.findings.network_speedup / parent.speedup, 1.5)
+        gain = (aim / parent.speedup) ** min(parent.findings.network_speedup / parent.findings.speedup, 1.5)
         target = min(max(gain * self._shop.predicted_speedup(parent.model), 1.01), 100)
         passes = [Restructure(speedup=target), Prune(speedup=target, limit=0.98), self._recovery(aim, 4000)]
         # A classifier's last maps are small, so its pruning needs many pictures at any speed.
@@ -218,7 +237,7 @@ class Ladder:
 
     def _recovery(self, speedup: float, steps: int = 40_000) -> Recover:
         """The more a model has lost, the higher the rate that it needs and can bear."""
-        rate = min(0.002 * speedup**1.2, 0.012)
+        rate = min(0.0075 * math.log(max(speedup, 1.08)), 0.012)
         if self._shop.original.model.spec.task == "classify":
             return Recover(rate=round(0.6 * rate, 5), batch=16, steps=steps)
         return Recover(rate=round(rate, 5), steps=steps)

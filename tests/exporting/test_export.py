@@ -64,7 +64,7 @@ def test_a_wrong_conversion_is_caught_and_its_layer_named(tmp_path, monkeypatch)
     def mistranslate(layers):
         return [replace(layer, type="Sigmoid") if layer.type == "TanH" else layer for layer in layers]
 
-    monkeypatch.setattr("compress.exporting.ncnn_file.fuse_hardswish", mistranslate)
+    monkeypatch.setattr("compress.exporting.ncnn_file.fuse_activations", mistranslate)
     with pytest.raises(ToolError, match="first layer that differs is tanh"):
         compress.export(model, tmp_path / "out")
     assert not list((tmp_path / "out").glob("model.*"))

@@ -7,6 +7,7 @@ FLOPs mislead, and so does any smooth formula: NCNN has special code for some wi
 import hashlib
 import json
 import math
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from itertools import product
@@ -16,7 +17,7 @@ from typing import Literal
 from platformdirs import user_cache_path
 
 from compress.devices import Device
-from compress.devices.latency.probes import YARDSTICKS, Probe, Site, batches, site_of, time_probes
+from compress.devices.latency.probes import YARDSTICKS, Probe, Site, batches, quicker_form, site_of, time_probes
 from compress.errors import InputError
 from compress.model.graph import Graph, Node
 from compress.support.documents import Record, parse_json, validate
@@ -39,6 +40,7 @@ class _Table(Record):
 class LatencyModel:
     def __init__(self, device: Device) -> None:
         self._device = device
+        self.allowed_forms: frozenset[str] = frozenset()  # a layer is priced in one of these if that is quicker
         environment = device.environment()
         facts = json.dumps([environment.get(key) for key in _DEVICE_FACTS])
         self.path = user_cache_path("compress") / "latency" / f"{hashlib.sha256(facts.encode()).hexdigest()[:16]}.json"
@@ -55,24 +57,41 @@ class LatencyModel:
         """Of one node, if it had this many input and output channels."""
         if (site := _site(node, shapes)) is None:
             return 0.0
-        probe = Probe(site, inputs, outputs)
-        if probe not in self._known:
-            corners = _corners(probe)
-            self._time(corners)
-            self._known[probe] = sum(share * self._timed[_key(corner)] for corner, share in corners.items())
+        ms = min(sum(map(self._probe_ms, layers)) for layers in self._forms(Probe(site, inputs, outputs)).values())
         # A grouped convolution is priced as a depthwise one for each channel that a filter reads.
-        return self._known[probe] * (node.weight.shape[1] if site.kind == "ConvolutionDepthWise" else 1)
+        return ms * (node.weight.shape[1] if site.kind == "ConvolutionDepthWise" else 1)
+
+    def paying_forms(self, graph: Graph, shapes: Shapes) -> frozenset[str]:
+        """Those of the allowed forms that make this network quicker."""
+        self.prepare((node, shapes) for node in graph.nodes)
+        savings: defaultdict[str, float] = defaultdict(float)
+        for probe in _probes((node, shapes) for node in graph.nodes):
+            for form, layers in self._forms(probe).items():
+                savings[form] += self._probe_ms(probe) - sum(map(self._probe_ms, layers))
+        return frozenset(form for form, ms in savings.items() if ms > 0)
 
     def prepare(self, nodes: Iterable[tuple[Node, Shapes]], narrower: bool = False) -> None:
         """Time at once all that these nodes will ask for; with `narrower`, at whatever width pruning leaves them."""
-        wanted = {Probe(site, *widths(node, shapes)) for node, shapes in nodes if (site := _site(node, shapes))}
+        wanted = set(_probes(nodes))
         if narrower:
             wanted = {
                 Probe(site, *pair)
                 for site, inputs, outputs in wanted
                 for pair in product(_up_to(inputs), _up_to(outputs))
             }
-        self._time({corner for probe in wanted for corner in _corners(probe)})
+        layers = {layer for probe in wanted for form in self._forms(probe).values() for layer in form}
+        self._time({corner for layer in layers for corner in _corners(layer)})
+
+    def _forms(self, probe: Probe) -> dict[str, list[Probe]]:
+        quicker = quicker_form(probe)
+        return {"plain": [probe]} | dict([quicker] if quicker and quicker[0] in self.allowed_forms else [])
+
+    def _probe_ms(self, probe: Probe) -> float:
+        if probe not in self._known:
+            corners = _corners(probe)
+            self._time(corners)
+            self._known[probe] = sum(share * self._timed[_key(corner)] for corner, share in corners.items())
+        return self._known[probe]
 
     def _time(self, probes: Iterable[Probe]) -> None:
         if missing := sorted(probe for probe in probes if _key(probe) not in self._timed):
@@ -95,6 +114,10 @@ def widths(node: Node, shapes: Shapes) -> tuple[int, int]:
     return math.prod(source[1:2]), math.prod(shapes[node.name][1:2])
 
 
+def _probes(nodes: Iterable[tuple[Node, Shapes]]) -> list[Probe]:
+    return [Probe(site, *widths(node, shapes)) for node, shapes in nodes if (site := _site(node, shapes))]
+
+
 def _site(node: Node, shapes: Shapes) -> Site | None:
     return site_of(node, shapes[node.inputs[0]], shapes[node.name]) if node.inputs else None
 
@@ -114,7 +137,7 @@ def _corners(probe: Probe) -> dict[Probe, float]:
 
 def _timed_widths(width: int) -> dict[int, float]:
     if width <= _WIDEST_EXACT:
-        return {width if width < _STEP else width + -width % _STEP: 1.0}
+        return {width if width < 2 * _STEP else width + -width % _STEP: 1.0}
     width += -width % (2 * _STEP)  # NCNN computes whole blocks of channels
     lower = 1 << (width.bit_length() - 1)
     return {lower: 1.0} if width == lower else {lower: 2 - width / lower, 2 * lower: width / lower - 1}

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from compress.devices import Device
 from compress.devices.layer_times import profile_layers
 from compress.formats.exported import PARAM_FILE, ExportedModel
+from compress.formats.ncnn_forms import CURVES, STEM, block_window, stem_block
 from compress.formats.ncnn_param import ACTIVATION_TYPE, Layer, write_param
 from compress.model.graph import Node
 from compress.model.spec import RawHead, Spec
@@ -62,6 +63,18 @@ def site_of(node: Node, source: tuple[int, ...], result: tuple[int, ...]) -> Sit
         method = 1 if node.op == "upsample_nearest" else 2
         return Site("Interp", ((0, method), (3, result[2]), (4, result[3])), _map_size(source))
     return Site(_PLAIN_LAYERS.get(node.op, "Concat"), (), _map_size(result))
+
+
+def quicker_form(probe: Probe) -> tuple[str, list[Probe]] | None:
+    """Its name, and the layers that would take this one's place."""
+    site = probe.site
+    if site.kind in CURVES:  # the Clip runs inside the convolution
+        return site.kind, [probe._replace(site=site._replace(kind="HardSwish"))] * len(CURVES[site.kind][1])
+    if site.kind == "Convolution" and (block := stem_block(dict(site.params), probe.inputs, site.size)):
+        folded = Site(site.kind, tuple(block_window(1).items()), (site.size[0] // block, site.size[1] // block))
+        blocks = Probe(Site("Reorg", ((0, block),), site.size), probe.inputs, probe.inputs)
+        return STEM, [blocks, Probe(folded, probe.inputs * block**2, probe.outputs)]
+    return None
 
 
 def _window(pairs: Sequence[Sequence[int]]) -> tuple[tuple[int, int], ...]:

@@ -36,7 +36,7 @@ def _kernels(graph: Graph, shapes: Shapes) -> Iterator[Edit]:
     """A convolution gets a smaller kernel, though never one that skips pixels."""
     for conv in _dense_convs(graph):
         stride = max(conv.attrs["stride"])
-        for kernel in {3, stride}:
+        for kernel in {3, stride, 3 * stride if conv.inputs == (INPUT,) else 3}:  # the last has a quicker form
             if stride <= kernel < min(conv.weight.shape[2:]):
                 yield Edit("kernel", [with_window(conv, kernel, conv.attrs["stride"])])
 
@@ -51,7 +51,7 @@ def _stems(graph: Graph, shapes: Shapes) -> Iterator[Edit]:
         return
     if second.op == "conv" and second.is_dense:
         stride = tuple(a * b for a, b in zip(first.attrs["stride"], second.attrs["stride"], strict=True))
-        for kernel in range(max(*stride, 3), max(*stride, 3) + 3):
+        for kernel in (*range(max(*stride, 3), max(*stride, 3) + 3), 3 * max(stride)):
             yield Edit("stem", [replace(with_window(second, kernel, stride), inputs=(INPUT,))])
 
 
