@@ -11,6 +11,7 @@ import numpy as np
 
 from compress.errors import InputError
 from compress.formats.exported import ExportedModel
+from compress.formats.ncnn_param import read_param
 from compress.loaders.options import AnyModel
 from compress.model.graph import Array
 from compress.model.spec import format_size
@@ -41,6 +42,9 @@ class NcnnRuntime:
                     log.seek(0)
                     cause = log.readline().decode(errors="replace").strip()
                     raise InputError(f"{path}: is truncated, or NCNN cannot load it: {cause}")
+        # A layer that works in place crashes on borrowed memory, and a copy would add to every other model's time.
+        readers = {layer.type for layer in read_param(model.path) if model.input in layer.inputs}
+        self._copies_input = not readers <= {"Convolution", "Reorg"}
 
     def __call__(self, pixels: Array) -> list[Array]:
         return list(self.extract(pixels, self._model.outputs))
@@ -48,8 +52,9 @@ class NcnnRuntime:
     def extract(self, pixels: Array, blobs: Sequence[str]) -> Iterator[Array]:
         # A Mat borrows the array's memory and ignores its strides.
         contiguous = np.ascontiguousarray(pixels, np.float32)
+        borrowed = ncnn.Mat(contiguous)
         with self.net.create_extractor() as extractor:
-            extractor.input(self._model.input, ncnn.Mat(contiguous))
+            extractor.input(self._model.input, borrowed.clone() if self._copies_input else borrowed)
             for blob in blobs:
                 status, values = extractor.extract(blob)
                 if status or values.empty():

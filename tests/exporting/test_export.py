@@ -18,7 +18,7 @@ from compress.loaders.options import LoadOptions
 from compress.model.graph import INPUT
 from compress.runtimes import start_runtime
 from compress.support.child import Child
-from tests.networks import Sketch
+from tests.networks import Sketch, run_once
 
 
 def test_every_format_scores_as_the_checkpoint_does(rice_checkpoint, rice_export, rice_data):
@@ -55,6 +55,13 @@ def test_hardswish_runs_inside_the_convolution(tmp_path):
     compress.export(net.model(x), tmp_path / "out")
     types = [layer.type for layer in read_param(tmp_path / "out" / "model.ncnn.param")]
     assert types == ["Input", "Convolution", "ConvolutionDepthWise"]
+
+
+def test_a_network_that_starts_by_scaling_its_input_runs_and_leaves_the_callers_pixels_alone(tmp_path):
+    net, pixels = Sketch(), np.ones((3, 32, 32), np.float32)
+    model = net.model(net.layer(net.op("tanh", net.op("scale", INPUT, factor=2, offset=-1)), 8))
+    exported = folder.write_export(model, tmp_path).ncnn
+    assert relative_error(run_once(exported, pixels), run_once(model, pixels)) < 1e-3 and (pixels == 1).all()
 
 
 def test_a_wrong_conversion_is_caught_and_its_layer_named(tmp_path, monkeypatch):
