@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from compress.errors import InputError
+from compress.exporting.helpers import helpers_started
 from compress.loaders.ensembles import ensemble_file
 from compress.loaders.options import LoadOptions, ModelSource, source_paths
 from compress.pipeline.options import DEFAULT_BUDGET, DEFAULT_MAX_DROP, check_max_drop, check_precision
@@ -61,7 +62,7 @@ def run(
             threads=threads,
             seed=seed,
         )
-        with output_folder(folder) as scratch:
+        with output_folder(folder) as scratch, helpers_started():
             return execute(job, clock, scratch)
 
     from compress.training.ranks import lead

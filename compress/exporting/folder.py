@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Collection, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
@@ -10,7 +11,7 @@ from compress.data.synthetic import sample_frame
 from compress.exporting.ncnn_file import write_ncnn
 from compress.exporting.onnx_file import write_onnx
 from compress.exporting.overflow import guard_against_overflow
-from compress.exporting.verify import faithful_error, keeps_other_sizes, verify
+from compress.exporting.verify import Reference, keeps_other_sizes
 from compress.formats.ensemble import ENSEMBLE_FILE, MEMBER_FOLDERS
 from compress.formats.exported import (
     BIN_FILE,
@@ -131,14 +132,16 @@ def _write_stage(whole: Model, part: str, folder: Path, pictures: Sequence[Path]
     )
     # The main graph's file carries the whole model's spec, by which it is opened.
     onnx = replace(write_onnx(whole if part == MAIN else model, onnx_path), spec=model.spec)
-    onnx_error = verify(model, onnx, _to_onnx)
-    ncnn = write_ncnn(onnx, param)
-    ncnn_error = faithful_error(model, ncnn)
+    with ThreadPoolExecutor(1) as pool:
+        converting, reference = pool.submit(write_ncnn, onnx, param), Reference(model)
+        onnx_error = reference.verify(onnx, _to_onnx)
+    ncnn = converting.result()
+    ncnn_error = reference.faithful_error(ncnn)
     fp16_weights = ncnn_error is not None
     if ncnn_error is None:
         # pnnx turns weights under 6e-5 into zeros, and those over 65504 into infinities.
         ncnn = write_ncnn(onnx, param, fp16_weights=False)
-        ncnn_error = verify(model, ncnn, _to_ncnn)
+        ncnn_error = reference.verify(ncnn, _to_ncnn)
         say("The weights do not survive FP16, so the NCNN file holds them in FP32, at twice the size.")
     takes_other_sizes = part != MAIN or not (model.spec.size_multiple and _reshapes(model))
     takes_other_sizes = takes_other_sizes or keeps_other_sizes(model, ncnn)
@@ -148,7 +151,7 @@ def _write_stage(whole: Model, part: str, folder: Path, pictures: Sequence[Path]
     if fp32_layers:
         say(f"Kept in FP32, as they could overflow in a phone's FP16: {len(fp32_layers)} of the NCNN layers.")
         if not forms:
-            ncnn_error = verify(model, ncnn, _to_ncnn)
+            ncnn_error = reference.verify(ncnn, _to_ncnn)
     shapes = infer_shapes(model.graph, model.spec.input_size)
     entry = GraphEntry(
         name=part,

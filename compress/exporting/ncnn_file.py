@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import tempfile
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from compress.errors import ToolError
@@ -45,9 +46,13 @@ def join_gates(layers: Sequence[Layer]) -> list[Layer]:
         if gate[0].type == "TanH":
             gate.insert(0, makers[gate[0].inputs[0]])
         kind = _GATES.get(tuple(layer.type for layer in gate))
-        if kind and split.type == "Split" and set(split.outputs) == {product.inputs[0], *gate[0].inputs}:
-            joined |= dict.fromkeys(layer.name for layer in (split, *gate))
-            joined[product.name] = Layer(kind, product.name, split.inputs, product.outputs)
+        if kind and split is makers[gate[0].inputs[0]] and split.type == "Split":
+            copies = tuple(blob for blob in (joined.get(split.name) or split).outputs if blob not in gate[0].inputs)
+            joined |= dict.fromkeys(layer.name for layer in gate)
+            joined[split.name] = replace(split, outputs=copies)
+            joined[product.name] = Layer(kind, product.name, product.inputs[:1], product.outputs)
+            if len(split.outputs) == 2:  # even one copy would cost the activation its work in place
+                joined |= {split.name: None, product.name: Layer(kind, product.name, split.inputs, product.outputs)}
     return [kept for layer in layers if (kept := joined.get(layer.name, layer))]
 
 

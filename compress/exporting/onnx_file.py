@@ -1,5 +1,6 @@
 """The simplified ONNX file."""
 
+from functools import partial
 from pathlib import Path
 
 import onnx
@@ -13,18 +14,17 @@ from compress.model.model import Model
 
 
 def write_onnx(model: Model, path: Path) -> ExportedModel:
-    onnx.save(to_onnx(model.graph, model.spec), path)
     with helper(SIMPLIFIER) as child:
-        child.call("compress.exporting.onnx_file:simplify_in_place", path)
+        onnx.save(to_onnx(model.graph, model.spec, partial(child.call, f"{__name__}:simplify")), path)
     return ExportedModel("onnx", path, model.spec, INPUT, model.graph.outputs)
 
 
-def simplify_in_place(path: Path) -> None:
+def simplify(proto: onnx.ModelProto) -> onnx.ModelProto:
     import onnxsim
 
-    simplified, _ = onnxsim.simplify(onnx.load(path))
+    simplified, _ = onnxsim.simplify(proto)
     opsets = {entry.domain: entry.version for entry in simplified.opset_import}
     if opsets.get("") != OPSET:
         raise ToolError(f"onnxsim wrote opset {opsets.get('')} instead of {OPSET}")
     onnx.checker.check_model(simplified)
-    onnx.save(simplified, path)
+    return simplified

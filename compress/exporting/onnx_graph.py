@@ -8,11 +8,12 @@ import onnx
 from onnx import TensorProto, helper, numpy_helper
 
 from compress.formats.exported import ONNX_SPEC_KEY
-from compress.model.graph import INPUT, Graph, Node
+from compress.model.graph import INPUT, Array, Graph, Node
 from compress.model.spec import Spec
 
 OPSET = 17
 _IR_VERSION = 8
+_LARGE_FILTER = 2**16
 _DIRECT = {
     "relu": "Relu",
     "sigmoid": "Sigmoid",
@@ -37,6 +38,7 @@ class OnnxWriter:
     def __init__(self) -> None:
         self.nodes: list[onnx.NodeProto] = []
         self.constants: list[onnx.TensorProto] = []
+        self.large_filters: dict[str, Array] = {}
         self.prefix = ""
 
     def __call__(self, op_type: str, *inputs: Any, **attributes: Any) -> str:
@@ -47,6 +49,12 @@ class OnnxWriter:
 
     def name_last(self, name: str) -> None:
         self.nodes[-1].name = self.nodes[-1].output[0] = name
+
+    def filter(self, weight: Array) -> Array | str:
+        if weight.size < _LARGE_FILTER:
+            return weight
+        self.large_filters[name := f"{self.prefix}.weight"] = weight
+        return name
 
     def _constant(self, value: Any) -> str:
         array = np.asarray(value)
@@ -73,13 +81,17 @@ def _filter(op_type: str) -> Callable[..., str]:
             "pads": padding * 2,
             "dilations": dilation,
         }
-        return emit(op_type, x, *_weight_and_bias(node), group=groups, **window, **rest)
+        return emit(
+            op_type,
+            x,
+            emit.filter(node.weight),
+            *[node.bias] * ("bias" in node.weights),
+            group=groups,
+            **window,
+            **rest,
+        )
 
     return write
-
-
-def _weight_and_bias(node: Node) -> list[Any]:
-    return [node.weights[key] for key in ("weight", "bias") if key in node.weights]
 
 
 def _pool(op_type: str) -> Callable[..., str]:
@@ -114,7 +126,7 @@ _WRITERS: dict[str, Callable[..., str]] = {
     "gelu": _gelu,
     "channel_shuffle": _channel_shuffle,
     "constant": lambda emit, node: emit("Identity", node.weights["value"]),
-    "linear": lambda emit, node, x: emit("Gemm", x, node.weight, node.bias, transB=1),
+    "linear": lambda emit, node, x: emit("Gemm", x, emit.filter(node.weight), node.bias, transB=1),
     "batch_norm": lambda emit, node, x, eps: emit(
         "BatchNormalization",
         x,
@@ -146,8 +158,13 @@ _WRITERS: dict[str, Callable[..., str]] = {
 }
 
 
-def to_onnx(graph: Graph, spec: Spec) -> onnx.ModelProto:
-    """Height and width stay dynamic wherever the spec allows other sizes."""
+def to_onnx(
+    graph: Graph, spec: Spec, rewrite: Callable[[onnx.ModelProto], onnx.ModelProto] = lambda proto: proto
+) -> onnx.ModelProto:
+    """Height and width stay dynamic wherever the spec allows other sizes.
+
+    `rewrite` sees large filters as inputs, since ONNX's tools copy the whole model many times over.
+    """
     emit = OnnxWriter()
     for node in graph.nodes:
         emit.prefix = node.name
@@ -160,6 +177,9 @@ def to_onnx(graph: Graph, spec: Spec) -> onnx.ModelProto:
         emit.name_last(node.name)
     sides = spec.input_size if spec.size_multiple is None else ("height", "width")
     inputs = [helper.make_tensor_value_info(INPUT, TensorProto.FLOAT, [1, 3, *sides])]
+    inputs += [
+        helper.make_tensor_value_info(name, TensorProto.FLOAT, w.shape) for name, w in emit.large_filters.items()
+    ]
     outputs = [helper.make_tensor_value_info(name, TensorProto.FLOAT, None) for name in graph.outputs]
     proto = helper.make_model(
         helper.make_graph(emit.nodes, "compress", inputs, outputs, emit.constants),
@@ -168,4 +188,11 @@ def to_onnx(graph: Graph, spec: Spec) -> onnx.ModelProto:
         producer_name="compress",
     )
     helper.set_model_props(proto, {ONNX_SPEC_KEY: spec.model_dump_json()})
-    return onnx.shape_inference.infer_shapes(proto)
+    proto = rewrite(onnx.shape_inference.infer_shapes(proto))
+    for name in (value.name for value in proto.graph.input[1:]):
+        weight = emit.large_filters[name]
+        proto.graph.initializer.add(
+            name=name, data_type=TensorProto.FLOAT, dims=weight.shape, raw_data=weight.tobytes()
+        )
+    del proto.graph.input[1:]
+    return proto

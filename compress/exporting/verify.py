@@ -22,31 +22,57 @@ _ARITHMETIC_TOLERANCE = 1e-3
 _MOST_ROUNDING = 0.1
 
 
-def verify(model: Model, exported: ExportedModel, convert: Converter) -> float:
-    """The file's relative error. Where it is too large, `convert` is used to find the first layer that differs."""
-    errors, tolerances = _compare(model, exported)
-    if all(np.less_equal(errors, tolerances)):
-        return max(errors)
-    raise ToolError(
-        f"the {exported.format.upper()} file does not compute what its source does "
-        f"(relative error {max(errors):.2g}){_first_difference(model, exported.path.parent, convert)}"
-    )
+class Reference:
+    """A model's answer to a sample frame, for its files to be compared with."""
 
+    def __init__(self, model: Model) -> None:
+        self._model, (self._pixels, _) = model, prepare(sample_frame(), model.spec)
+        self._expected = self._run(model.graph)
+        rounded = self._errors(self._run(_with_fp16_filters(model.graph)))
+        self._fp16_allowance = np.minimum(2 * rounded, _MOST_ROUNDING)
 
-def faithful_error(model: Model, exported: ExportedModel) -> float | None:
-    """As `verify`, but quickly None for a file that is wrong or does not run."""
-    try:
-        errors, tolerances = _compare(model, exported)
-    except CompressError:
-        return None
-    return max(errors) if all(np.less_equal(errors, tolerances)) else None
+    def verify(self, exported: ExportedModel, convert: Converter) -> float:
+        """The file's relative error. Where it is too large, `convert` is used to find the first layer that differs."""
+        error, is_right = self._compare(exported)
+        if is_right:
+            return error
+        raise ToolError(
+            f"the {exported.format.upper()} file does not compute what its source does "
+            f"(relative error {error:.2g}){_first_difference(self._model, exported.path.parent, convert)}"
+        )
+
+    def faithful_error(self, exported: ExportedModel) -> float | None:
+        """As `verify`, but quickly None for a file that is wrong or does not run."""
+        try:
+            error, is_right = self._compare(exported)
+        except CompressError:
+            return None
+        return error if is_right else None
+
+    def _compare(self, exported: ExportedModel) -> tuple[float, bool]:
+        """Each output may be off by the arithmetic's noise, plus the effect of rounding the weights."""
+        with helper(CHECKER) as child:
+            try:
+                errors = self._errors(child.call(f"{__name__}:run_exactly", exported, self._pixels))
+            except CompressError as error:
+                raise ToolError(f"the converted file does not run: {error}") from error
+        allowed = _ARITHMETIC_TOLERANCE + (self._fp16_allowance if exported.format == "ncnn" else 0)
+        return float(errors.max()), bool((errors <= allowed).all())
+
+    def _run(self, graph: Graph) -> list[Array]:
+        return start_runtime(self._model.with_graph(graph), default_threads())(self._pixels)
+
+    def _errors(self, outputs: list[Array]) -> Array:
+        return np.array(
+            [relative_error([ours], [theirs]) for ours, theirs in zip(outputs, self._expected, strict=True)]
+        )
 
 
 def keeps_other_sizes(model: Model, exported: ExportedModel) -> bool:
     """Whether the file is also right for another, non-square input."""
     step = model.spec.size_multiple or 0
     spec = model.spec.model_copy(update={"input_size": (step * max(96 // step, 3), step * max(160 // step, 5))})
-    return faithful_error(replace(model, spec=spec), replace(exported, spec=spec)) is not None
+    return Reference(replace(model, spec=spec)).faithful_error(replace(exported, spec=spec)) is not None
 
 
 def run_exactly(exported: ExportedModel, pixels: Array) -> list[Array]:
@@ -56,22 +82,6 @@ def run_exactly(exported: ExportedModel, pixels: Array) -> list[Array]:
     from compress.runtimes.ncnn_runtime import NcnnRuntime
 
     return NcnnRuntime(exported, 1, fp16_arithmetic=False)(pixels)
-
-
-def _compare(model: Model, exported: ExportedModel) -> tuple[list[float], list[float]]:
-    """Each output's error, and what it may be: the arithmetic's noise, plus the effect of rounding the weights."""
-    pixels, _ = prepare(sample_frame(), model.spec)
-    with helper(CHECKER) as child:
-        expected = rounded = start_runtime(model, default_threads())(pixels)
-        if exported.format == "ncnn":
-            rounded = start_runtime(model.with_graph(_with_fp16_filters(model.graph)), default_threads())(pixels)
-        try:
-            actual = child.call("compress.exporting.verify:run_exactly", exported, pixels)
-        except CompressError as error:
-            raise ToolError(f"the converted file does not run: {error}") from error
-    errors = [relative_error([ours], [theirs]) for ours, theirs in zip(actual, expected, strict=True)]
-    rounding = [relative_error([ours], [theirs]) for ours, theirs in zip(rounded, expected, strict=True)]
-    return errors, [_ARITHMETIC_TOLERANCE + min(2 * error, _MOST_ROUNDING) for error in rounding]
 
 
 def _with_fp16_filters(graph: Graph) -> Graph:
@@ -90,7 +100,7 @@ def _first_difference(model: Model, folder: Path, convert: Converter) -> str:
         beginning = model.with_graph(replace(model.graph, outputs=ends).edited({}))
         with tempfile.TemporaryDirectory(dir=folder) as scratch:
             try:
-                return faithful_error(beginning, convert(beginning, Path(scratch))) is not None
+                return Reference(beginning).faithful_error(convert(beginning, Path(scratch))) is not None
             except CompressError:
                 return False
 

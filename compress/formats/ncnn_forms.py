@@ -25,6 +25,10 @@ _NO_CEILING = "3.4e38"
 _KERNEL, _DILATION, _STRIDE, _PADDING = 1, 2, 3, 4
 
 
+def describe_forms(forms: Collection[str]) -> str:
+    return f"quicker {' and '.join(sorted(forms))}"
+
+
 def stem_block(window: dict[int, int], inputs: int, size: Size) -> int | None:
     """The side of the blocks that a convolution with these NCNN settings can read as channels, if there are any."""
     block = window.get(_STRIDE, 1)

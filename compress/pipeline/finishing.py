@@ -9,6 +9,7 @@ from compress.exporting.folder import Export, write_export
 from compress.exporting.int8.calibration import spread
 from compress.formats.exported import MANIFEST_FILE, ExportedModel
 from compress.formats.manifest import read_manifest
+from compress.formats.ncnn_forms import describe_forms
 from compress.model.model import Model
 from compress.pipeline.job import Job
 from compress.pipeline.precision import apply_precision
@@ -41,6 +42,8 @@ def finish(job: Job, model: Model, forms: Collection[str], lossless: ExportedMod
 
         allowed = loss(export.ncnn) + _INT8_SHARE * (1 if job.goal.max_drop is None else job.goal.max_drop)
         note = apply_precision(folder, job.precision, job.split.learn, job.device, lambda file: loss(file) <= allowed)
+    if forms:
+        note += f", {describe_forms(forms)}"
     if job.steps is None and "INT8 in" not in note and (tuned := tune_algorithms(export.ncnn, job.device)):
         note += f", {tuned} layers tuned"
     return Finished(folder, export, note)

@@ -11,7 +11,7 @@ from compress.devices import Device
 from compress.errors import TargetMissed
 from compress.exporting.folder import write_unchecked_ncnn
 from compress.formats.exported import ExportedModel
-from compress.formats.ncnn_forms import ALL_FORMS, EXACT_FORMS
+from compress.formats.ncnn_forms import ALL_FORMS, EXACT_FORMS, describe_forms
 from compress.model.model import Model
 from compress.passes.base import Context, Pass
 from compress.passes.cache import ModelCache
@@ -118,7 +118,7 @@ class Workshop:
         findings = Findings(
             name=name,
             parent=parent.findings.name,
-            note=note if passes else f"quicker {', '.join(sorted(forms))}",
+            note=note if passes else describe_forms(forms),
             seconds=time.monotonic() - started,
             overhead=time.monotonic() - started - recovering,
             speedup=after.speedup_over(before),

@@ -9,7 +9,7 @@ import onnx
 from compress.errors import InputError
 from compress.exporting.decoding import with_decoding
 from compress.exporting.onnx_graph import to_onnx
-from compress.exporting.verify import verify
+from compress.exporting.verify import Reference
 from compress.formats.exported import ONNX_FILE, ExportedModel
 from compress.loaders import load_model, model_label
 from compress.loaders.options import LoadOptions, ModelSource
@@ -30,7 +30,7 @@ class AppNetwork:
         if model.spec.task == "detect":
             model = with_decoding(model)
         exported = _write_onnx(model, folder)
-        verify(model, exported, _write_onnx)
+        Reference(model).verify(exported, _write_onnx)
         return exported.path
 
 

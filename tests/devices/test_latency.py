@@ -4,6 +4,7 @@ import compress
 from compress.devices import latency, open_device
 from compress.devices.latency import LatencyModel
 from compress.example import DETECTOR
+from compress.formats.ncnn_forms import ALL_FORMS
 from compress.model.graph import INPUT
 from compress.model.network import infer_shapes
 from tests.networks import Sketch
@@ -47,3 +48,17 @@ def test_layers_timed_while_the_device_is_slow_are_put_in_proportion(formula_lat
     predict(table, one_layer(16))
     monkeypatch.setattr(latency, "time_probes", lambda *arguments: [3 * ms for ms in steady(*arguments)])
     assert predict(table, one_layer(32)) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(("swish_ms", "paying"), [(9, {"Swish"}), (3, set())])
+def test_a_quicker_form_is_priced_and_taken_only_where_it_is_allowed_and_times_faster(
+    formula_latency, monkeypatch, swish_ms, paying
+):
+    times = {"Swish": swish_ms, "HardSwish": 1, "Convolution": 10, "Reorg": 1}
+    monkeypatch.setattr(latency, "time_probes", lambda _, probes: [times[probe.site.kind] for probe in probes])
+    net, table = Sketch(), formula_latency()
+    model = net.model(net.layer(INPUT, 16, 6, 2))
+    shapes = infer_shapes(model.graph, model.spec.input_size)
+    assert predict(table, model) == 10 + swish_ms and not table.paying_forms(model.graph, shapes)
+    table.allowed_forms = ALL_FORMS
+    assert predict(table, model) == 10 + min(swish_ms, 4) and table.paying_forms(model.graph, shapes) == paying

@@ -6,6 +6,8 @@ import pytest
 
 import compress
 from compress.example import DETECTOR
+from compress.formats.ncnn_forms import CURVES
+from compress.formats.ncnn_param import read_param
 from compress.model.file import model_digest
 from compress.passes.prune import Prune
 from compress.pipeline import execute, searching
@@ -26,6 +28,7 @@ def scripted(monkeypatch, formula_latency):
         def finalists(self):
             return {role: self._shop.make(self._shop.original, steps) for role, steps in passes.items()}
 
+        monkeypatch.setattr(Workshop, "start", lambda self, _: self.original)
         monkeypatch.setattr(Ladder, "finalists", finalists)
 
     return script
@@ -99,6 +102,25 @@ def test_a_smaller_input_is_reported_beside_the_original_at_that_size_and_int8_i
     assert report["input"] == compress.info(tmp_path / "out")["input"] == [64, 80] and "64x80" in report["verdict"]
     assert json.loads((tmp_path / "out" / "model.json").read_text())["precision"] == "int8"
     assert final["accuracy"]["map50"] == pytest.approx(compress.evaluate(tmp_path / "out", leaves)["map50"])
+
+
+@pytest.mark.parametrize(("floor", "is_taken"), [(CURVES["Swish"][0], True), (1.0, False)])
+def test_quicker_activations_reach_the_delivered_file_unless_they_cost_accuracy(
+    floor, is_taken, formula_latency, leaves, tmp_path, monkeypatch
+):
+    def times(device, probes):
+        return [100 if probe.site.kind == "Swish" else 1 for probe in probes]
+
+    monkeypatch.setattr("compress.devices.latency.time_probes", times)
+    monkeypatch.setitem(CURVES, "Swish", (floor, CURVES["Swish"][1]))
+    monkeypatch.setattr(Ladder, "finalists", lambda self: {"winner": self._start})
+    monkeypatch.setattr("compress.devices.measurement.Measurement.speedup_over", lambda *_: 1.5)
+    report = compress.run(DETECTOR, leaves, tmp_path / "out", max_drop=3, threads=1)
+    kinds = {layer.type for layer in read_param(tmp_path / "out" / "model.ncnn.param")}
+    assert report["accepted"] and ("Swish" not in kinds) == is_taken == ("quicker" in report["stages"][-1]["note"])
+    assert report["stages"][-1]["accuracy"]["map50_95"] == pytest.approx(
+        compress.evaluate(tmp_path / "out", leaves, threads=1)["map50_95"]
+    )
 
 
 def test_recovery_is_shared_by_two_processes(torchrun, leaves, tmp_path):

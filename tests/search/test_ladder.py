@@ -31,10 +31,14 @@ class Shape:
 class World:
     """After long training, one point is lost at a speed-up of `knee`; after a brief one, `brief` times that."""
 
-    def __init__(self, knee, seconds=1800, floor=50, resize_cost=0.0, label_credit=0.0, brief=2):
+    def __init__(self, knee, seconds=1800, floor=50, resize_cost=0.0, label_credit=0.0, brief=2, head_start=1.0):
         self.knee, self.floor, self.resize_cost, self.label_credit = knee, floor, resize_cost, label_credit
         self.budget, self.tried, self.brief = SimpleNamespace(seconds=seconds), [], brief
-        self.original = Candidate(Shape(), Findings(name="original", agreement={}))
+        findings = Findings(name="original", agreement={}, speedup=head_start, network_speedup=head_start)
+        self.original = Candidate(Shape(), findings, head_start)
+
+    def start(self, most_loss):
+        return self.original
 
     def predicted_speedup(self, model):
         return model.pruned * model.shrunk
@@ -51,11 +55,11 @@ class World:
                 model = replace(model, spec=SPEC.resized(step.size, ""))
         loss = self.loss_at(model.pruned) + self.resize_cost * (model.shrunk - 1)
         loss *= self.brief if seconds < 0.05 * self.budget.seconds else 1
-        speedup = self.predicted_speedup(model)
+        speedup = self.predicted_speedup(model) * parent.head_start
         figures = {"speedup": speedup, "network_speedup": speedup, "estimated_loss": loss, "cautious_loss": loss}
         name, spent = str(len(self.tried) + 1), max(seconds, 0) + 15
         findings = Findings(name=name, parent=parent.findings.name, seconds=spent, overhead=15, agreement={}, **figures)
-        self.tried.append(Candidate(model, findings))
+        self.tried.append(Candidate(model, findings, parent.head_start))
         return self.tried[-1]
 
     def left(self):
@@ -120,6 +124,20 @@ def test_a_model_with_nothing_to_spare_gives_no_finalist_and_wastes_no_time():
     world = World(1.005)
     assert world.search() == {}
     assert world.left() > 0.7 * world.budget.seconds
+
+
+@pytest.mark.parametrize(("knee", "unchanged"), [(1.005, "winner"), (1.15, "fallback"), (4, None)])
+def test_the_unchanged_network_in_quicker_forms_stands_in_where_a_change_gains_too_little(knee, unchanged):
+    world = World(knee, head_start=1.5)
+    found = world.search()
+    assert [role for role, each in found.items() if each is world.original] == [unchanged] * bool(unchanged)
+    assert found["winner"].findings.speedup > 0.9 * 1.5 * knee
+
+
+@given(speedup=st.floats(1.05, 6))
+def test_a_speed_up_counts_the_head_start(speedup):
+    found = World(2, head_start=1.5).search(None, speedup)
+    assert list(found) == ["winner"] and speedup < found["winner"].findings.speedup < max(1.1 * speedup, 1.51)
 
 
 @pytest.mark.parametrize("goal", [{"max_drop": 100}, {"max_drop": None, "speedup": 40}])
