@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
@@ -35,25 +36,37 @@ def find_candidates(outputs: Sequence[Array], head: AnchorHead | DistanceHead, c
     # Comparing logits first spares the sigmoid of nearly every cell.
     floor = math.log(confidence / (1 - confidence)) if 0 < confidence < 1 else math.copysign(math.inf, confidence - 0.5)
     if isinstance(head, AnchorHead):
-        levels = [_anchor_level(*level, floor) for level in zip(outputs, head.strides, head.anchors, strict=True)]
+        corners, scores, class_ids = _anchor_candidates(outputs, head, floor)
     else:
         pairs = zip(outputs[::2], outputs[1::2], head.strides, strict=True)
         levels = [_distance_level(*level, floor) for level in pairs]
-    corners, scores, class_ids = (np.concatenate(parts) for parts in zip(*levels, strict=True))
+        corners, scores, class_ids = (np.concatenate(parts) for parts in zip(*levels, strict=True))
     confident = scores > confidence
     return corners[confident], scores[confident], class_ids[confident]
 
 
-def _anchor_level(output: Array, stride: int, anchors: Sequence[tuple[float, float]], floor: float) -> _Candidates:
-    width = output.shape[2]
-    cells = output.reshape(len(anchors), -1, output.shape[1] * width)
-    anchor, cell = np.nonzero(cells[:, 4] > floor)
-    logits = cells[anchor, :, cell]
+def _anchor_candidates(outputs: Sequence[Array], head: AnchorHead, floor: float) -> _Candidates:
+    """All levels are decoded at once, since NumPy's time here goes on the calls and not on the numbers."""
+    rows, places = [], []
+    for output, stride, anchors in zip(outputs, head.strides, head.anchors, strict=True):
+        cells = output.reshape(len(anchors), -1, output.shape[1] * output.shape[2])
+        anchor, cell = np.divmod(np.flatnonzero(cells[:, 4] > floor), cells.shape[2])
+        rows.append(cells[anchor, :, cell])
+        places.append(_anchor_places(output.shape[1:], stride, anchors)[anchor, cell])
+    logits, place = np.concatenate(rows), np.concatenate(places)
     values = sigmoid(logits[:, :5])
-    centres = (values[:, :2] * 2 - 0.5 + np.stack([cell % width, cell // width], 1, dtype=np.float32)) * stride
-    halves = 2 * values[:, 2:4] ** 2 * np.array(anchors, np.float32)[anchor]
+    centres = (values[:, :2] * 2 - 0.5 + place[:, :2]) * place[:, 2:3]
+    halves = 2 * values[:, 2:4] ** 2 * place[:, 3:]
     scores = values[:, 4] * sigmoid(logits[:, 5:].max(1))
     return np.concatenate([centres - halves, centres + halves], 1), scores, logits[:, 5:].argmax(1)
+
+
+@lru_cache(maxsize=16)
+def _anchor_places(grid: Size, stride: int, anchors: tuple[tuple[float, float], ...]) -> Array:
+    """For each anchor and cell: the column, row, stride, and the anchor's width and height."""
+    row, column = np.indices(grid).reshape(2, -1)
+    columns = np.broadcast_arrays(column, row, stride, *np.transpose(anchors)[..., None])
+    return np.stack(columns, -1, dtype=np.float32)
 
 
 def _distance_level(distances: Array, classes: Array, stride: int, floor: float) -> _Candidates:
