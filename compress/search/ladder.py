@@ -31,7 +31,7 @@ _MILD = 1.5  # up to this speed-up, a refit on more pictures wins more than a fe
 _HOPELESS = 15.0
 _LEAST_BOUND = 0.1
 _STEP = 1.45
-_SAME_SPEED = 1.05
+_SAME_SPEED, _NEAR_AIM = 1.05, 1.08
 _GROWTH, _BOLD_GROWTH = 2.5, 1.2  # the loss grows about as this power of the speed-up's logarithm
 _FALLBACK_POWER = 0.7  # of the winner's speed-up, which leaves under half of its loss
 _SPEED_MARGIN = 1.04  # the last measurement must confirm --speedup
@@ -46,7 +46,7 @@ class Goal:
 
 def _is_same_speed(speedup: float, aim: float) -> bool:
     """Closer for a low aim, where a few percent are much of the gain."""
-    return abs(math.log(speedup / aim)) <= math.log(min(_SAME_SPEED, 1.01 * aim**0.05))
+    return abs(math.log(speedup / aim)) <= math.log(min(_NEAR_AIM, 1.01 * aim**0.1))
 
 
 class Ladder:

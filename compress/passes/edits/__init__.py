@@ -21,6 +21,7 @@ from compress.passes.split_slices import split_sliced_convs
 
 # The estimate sees only the next layers, and training makes up for lost structure less well than for lost channels.
 _HARM_FACTOR = 2.0
+_STEM_HARM_FACTOR = 0.5  # every later layer helps to make up for a new stem
 
 
 class _Offer(NamedTuple):
@@ -47,8 +48,11 @@ class Restructure(Pass):
         if not savings:
             return Outcome(model, "no edit saves time")
         calibration = calibrate(working, context)
-        harms = [_HARM_FACTOR * harm for harm in estimate_harms(list(savings), working, calibration)]
-        offers = [_Offer(*pair, harm) for pair, harm in zip(savings.items(), harms, strict=True)]
+        harms = estimate_harms(list(savings), working, calibration)
+        offers = [
+            _Offer(trial, saving, harm * (_STEM_HARM_FACTOR if trial.edit.lever == "stem" else _HARM_FACTOR))
+            for (trial, saving), harm in zip(savings.items(), harms, strict=True)
+        ]
 
         # The price of a millisecond rises until pruning and the edits that pay at that price reach the speed.
         pruning = Selection(graph, shapes, find_coupling(graph, shapes), calibration, latency, weight_ms(context))

@@ -51,7 +51,7 @@ def _stems(graph: Graph, shapes: Shapes) -> Iterator[Edit]:
         return
     if second.op == "conv" and second.is_dense:
         stride = tuple(a * b for a, b in zip(first.attrs["stride"], second.attrs["stride"], strict=True))
-        for kernel in (*range(max(*stride, 3), max(*stride, 3) + 3), 3 * max(stride)):
+        for kernel in range(max(*stride, 3), max(*stride, 3) + 3):
             yield Edit("stem", [replace(with_window(second, kernel, stride), inputs=(INPUT,))])
 
 
