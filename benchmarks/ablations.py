@@ -19,6 +19,7 @@ from compress.devices.latency import LatencyModel
 from compress.devices.local import LocalDevice
 from compress.exporting.algorithms import tune_algorithms
 from compress.exporting.folder import write_unchecked_ncnn
+from compress.formats.ncnn_forms import ALL_FORMS
 from compress.model.fusing import fuse
 from compress.passes.base import Context
 from compress.passes.edits import Restructure
@@ -36,6 +37,7 @@ from compress.training.views import PicturePool
 
 PASS_SECONDS = 4
 DEVICE = LocalDevice(1)
+WITHOUT_FORMS = "without the quicker forms"
 
 
 def rungs(speedups, steps, levers=tuple(LEVERS), **pruning):
@@ -55,6 +57,7 @@ def compare(original, dataset, variants, scratch):
     held = {path for index, path in enumerate(paths) if index // 5 % 8 == 0}  # in runs, as neighbours look alike
     pool = PicturePool([path for path in paths if path not in held], original.spec, dataset.skipped)
     context = Context(original, pool, LatencyModel(DEVICE), 0, PASS_SECONDS)
+    plain_ms = context.predicted_ms(original)
     inputs = [prepare(read_image(path), original.spec)[0] for path in sorted(held)]
 
     def answers(file):
@@ -64,13 +67,18 @@ def compare(original, dataset, variants, scratch):
     files, edits = {"original": write_unchecked_ncnn(original, new_folder(scratch / "original"))}, {}
     for name, steps in variants.items():
         model, notes = original, []
+        context.latency.allowed_forms = frozenset() if name == WITHOUT_FORMS else ALL_FORMS
+        head_start = plain_ms / context.predicted_ms(original)
         for step in steps:
+            if isinstance(step, Restructure | Prune):
+                step = step.model_copy(update={"speedup": step.speedup / head_start})
             outcome = step.apply(model, replace(context, seconds=1e6) if isinstance(step, Recover) else context)
             notes += [outcome.note] * (isinstance(step, Restructure | Ghost) and outcome.model is not model)
             model = outcome.model
-        files[name], edits[name] = write_unchecked_ncnn(model, new_folder(scratch / name)), "; ".join(notes)
+        forms = context.paying_forms(model)
+        files[name], edits[name] = write_unchecked_ncnn(model, new_folder(scratch / name), forms), "; ".join(notes)
         if len(edits) == 1:
-            tuned = files["all, algorithms tuned"] = write_unchecked_ncnn(model, new_folder(scratch / "tuned"))
+            tuned = files["all, algorithms tuned"] = write_unchecked_ncnn(model, new_folder(scratch / "tuned"), forms)
             edits["all, algorithms tuned"] = f"{tune_algorithms(tuned, DEVICE)} layers"
     before, *after = DEVICE.measure(list(files.values()), 0.6)
     expected, rows = answers(files.pop("original")), []
@@ -89,6 +97,7 @@ def main(steps):
     left_out = {"activation": ("activation",), "kernel and stem": ("kernel", "stem"), ", ".join(dropping): dropping}
     detector = {
         "all": rungs(speedups, steps),
+        WITHOUT_FORMS: rungs(speedups, steps),
         **{
             f"without {name}": rungs(speedups, steps, tuple(lever for lever in LEVERS if lever not in levers))
             for name, levers in left_out.items()
@@ -99,6 +108,7 @@ def main(steps):
     resnet = fuse(compress.load("timm:resnet18.a1_in1k", keep_classes=imagenette.classes))
     classifier = {
         "all": rungs([2], 0),
+        WITHOUT_FORMS: rungs([2], 0),
         "without low rank": rungs([2], 0, low_rank=False),
         "without edits": rungs([2], 0, ()),
     }

@@ -5,7 +5,8 @@ from typing import Any
 from compress.devices import LOCAL, open_device
 from compress.errors import InputError
 from compress.exporting.helpers import helpers_started
-from compress.formats.exported import METADATA_FILE
+from compress.formats.exported import MANIFEST_FILE, METADATA_FILE
+from compress.formats.manifest import read_manifest
 from compress.loaders import load_model, model_label
 from compress.loaders.ensembles import ensemble_file
 from compress.loaders.options import LoadOptions, ModelSource, source_paths
@@ -67,7 +68,8 @@ def export(
 
             int8 = Int8Export(loaded, model_label(model), dataset, max_drop, open_device(device, threads))
         with output_folder(folder) as scratch:
-            written = (ultralytics.write_ultralytics_export if extras else write_export)(loaded, scratch)
+            write = ultralytics.write_ultralytics_export if extras else write_export
+            written = write(loaded, scratch, forms=_chosen_forms(model))
             result = {
                 "output": str(folder),
                 "files": [*exported_files(scratch), *extras],
@@ -93,6 +95,12 @@ def export(
     if extras and not folder.resolve().name.endswith(ultralytics.FOLDER_SUFFIX):
         say(f"Ultralytics opens a folder only if its name ends in {ultralytics.FOLDER_SUFFIX}; rename {folder} first.")
     return result
+
+
+def _chosen_forms(model: ModelSource) -> tuple[str, ...]:
+    """A run's folder keeps its speed when it is exported again."""
+    is_folder = isinstance(model, str | Path) and (Path(model) / MANIFEST_FILE).is_file()
+    return read_manifest(Path(model) / MANIFEST_FILE).quick_forms if is_folder else ()
 
 
 def _check_options(layout: str, precision: str, data: str | Path | None, max_drop: float, device: str) -> None:

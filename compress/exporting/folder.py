@@ -74,6 +74,7 @@ def write_export(model: Model, folder: Path, pictures: Sequence[Path] = (), form
         spec=spec,
         postprocessing=Postprocessing() if spec.task == "detect" else None,
         precision="fp16" if all(stage.fp16_weights for stage in stages) else "fp32",
+        quick_forms=tuple(sorted(forms)),
         graphs=tuple(stage.entry for stage in stages),
         tools={name: version(name) for name in ("compress-kit", "onnx", "onnxsim", "pnnx", "ncnn")},
     )

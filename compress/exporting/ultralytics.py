@@ -1,6 +1,6 @@
 """An output folder that apps written for Ultralytics' exports take unchanged."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -40,7 +40,7 @@ def check_fits_ultralytics(spec: Spec, source: object) -> None:
         )
 
 
-def write_ultralytics_export(model: Model, folder: Path) -> Export:
+def write_ultralytics_export(model: Model, folder: Path, forms: Collection[str]) -> Export:
     """Like `write_export`, but each network's one output is the decoded table.
 
     The head's raw maps are converted and verified as outputs too, then left as blobs inside the NCNN network.
@@ -48,7 +48,7 @@ def write_ultralytics_export(model: Model, folder: Path) -> Export:
     """
     decoded = with_decoding(model)
     outputs = (*decoded.graph.outputs, *model.graph.outputs)
-    written = write_export(decoded.with_graph(replace(decoded.graph, outputs=outputs)), folder)
+    written = write_export(decoded.with_graph(replace(decoded.graph, outputs=outputs)), folder, forms=forms)
     table, *raw_outputs = written.ncnn.outputs
     layers, raw_blobs = _without_outputs(read_param(written.ncnn.path), raw_outputs)
     if unread_blobs(layers) != (table,):

@@ -43,6 +43,8 @@ def swap_to_hardswish(
     graph: Graph, names: Collection[str], reference: Model, calibration: Calibration
 ) -> tuple[Graph, dict[str, Target]]:
     """The graph with these activations swapped, and the targets for the refit that it then needs."""
+    if not names:
+        return graph, {}
     shapes, targets = infer_shapes(graph, reference.spec.input_size), {}
     feeding = {name: graph[graph[name].inputs[0]] for name in names}
     layers = {

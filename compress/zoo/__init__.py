@@ -27,7 +27,6 @@ _OTHERS = {
     "ssdlite-mobilenet": ("ssd", "ssdlite_mobilenet"),
 }
 _ARCHITECTURES = _YOLOS | _OTHERS
-YOLO_NAMES = tuple(_YOLOS)
 NAMES = tuple(_ARCHITECTURES)
 
 

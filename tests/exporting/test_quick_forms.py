@@ -5,12 +5,17 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+import compress
 from compress.devices import open_device
+from compress.example import DETECTOR
 from compress.exporting.folder import write_export, write_unchecked_ncnn
 from compress.formats.ncnn_forms import ALL_FORMS, EXACT_FORMS
 from compress.formats.ncnn_param import read_param
+from compress.loaders import open_model
+from compress.loaders.options import LoadOptions
 from compress.model.difference import relative_error
 from compress.model.graph import INPUT
+from compress.support.files import new_folder
 from tests.devices.conftest import plug_in, testbed  # noqa: F401
 from tests.networks import Sketch, run_once
 
@@ -54,6 +59,15 @@ def test_a_stem_is_folded_only_where_that_computes_the_same(kernel, stride, padd
     file = write_unchecked_ncnn(model, tmp_path, EXACT_FORMS)
     assert kinds(file) == ["Input", *["Reorg"] * folds, "Convolution", "Swish"]
     assert relative_error(run_once(file, pixels), run_once(model, pixels)) < 1e-5
+
+
+@pytest.mark.parametrize("layout", ["raw", "ultralytics"])
+def test_a_folder_keeps_its_forms_when_it_is_exported_again(layout, leaves, tmp_path):
+    write_export(compress.load(DETECTOR), new_folder(tmp_path / "run"), forms=ALL_FORMS)
+    compress.export(tmp_path / "run", tmp_path / "again", layout=layout)
+    assert "Swish" not in kinds(open_model(tmp_path / "again", LoadOptions()))
+    before, after = (compress.evaluate(tmp_path / name, leaves)["map50_95"] for name in ("run", "again"))
+    assert after == pytest.approx(before, abs=1e-3)
 
 
 def test_the_forms_hold_in_an_arm_phones_fp16_and_leave_the_onnx_file_exact(plug_in, tmp_path):  # noqa: F811

@@ -139,7 +139,7 @@ def test_cluster_rcnn_has_twelve_anchors_and_leaves_torchs_seed_alone():
     assert len(model.spec.head.anchors) == 12 and len(model.spec.classes) == 6
 
 
-@pytest.mark.parametrize("name", sorted(set(zoo.NAMES) - set(zoo.YOLO_NAMES)))
+@pytest.mark.parametrize("name", zoo._OTHERS)
 def test_a_width_narrows_every_layer_and_leaves_the_outputs_meaning(name):
     wide, narrow = (zoo.build_model(f"{name}@{width}", CLASSES, (64, 64)) for width in (0.25, 0.125))
     assert 2 < learnt(wide.graphs) / learnt(narrow.graphs) < 4.1

@@ -98,7 +98,7 @@ def test_cbam_computes_the_papers_equations():
     torch.testing.assert_close(ours, x * F.conv2d(planes, spatial, padding=3).sigmoid())
 
 
-@pytest.mark.parametrize("name", zoo.YOLO_NAMES)
+@pytest.mark.parametrize("name", zoo._YOLOS)
 def test_an_untrained_model_is_ready_to_train_and_to_deploy(name):
     model = zoo.build_model(f"{name}@0.125", CLASSES, (320, 320))
     maps = outputs(model.graph)
@@ -122,7 +122,7 @@ def test_cbam_and_the_merged_rep_convs_reach_ncnn(tmp_path):
 
 
 @settings(max_examples=10)
-@given(st.sampled_from(zoo.YOLO_NAMES), st.floats(zoo.MIN_WIDTH, 0.2), st.integers(1, 9), st.integers(1, 3))
+@given(st.sampled_from([*zoo._YOLOS]), st.floats(zoo.MIN_WIDTH, 0.2), st.integers(1, 9), st.integers(1, 3))
 def test_any_width_gives_a_sound_model(name, width, classes, cells):
     model = zoo.build_model(f"{name}@{width}", list(map(str, range(classes))), (32 * cells, 64))
     check_model(model)
