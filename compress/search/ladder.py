@@ -105,13 +105,15 @@ class Ladder:
         # The last training wins back about half as much again.
         limit = self._bound / share_left**0.5 + self._shop.label_credit
         aim = max(self._aim(proven, proven.loss, limit), _SAME_SPEED)
-        aim = min(aim, _STEP * proven.speedup, self._ceiling)
+        return self._step(proven, min(aim, _STEP * proven.speedup, self._ceiling), limit / share_left), share_left
+
+    def _step(self, proven: Candidate, aim: float, limit: float) -> Candidate:
         if _is_same_speed(proven.speedup, aim):
-            return proven, share_left
+            return proven
         if aim < proven.speedup:
-            return self._near(aim) or self._rung(aim), share_left
-        higher = self._rung(aim, proven)
-        return higher if share_left * higher.loss <= limit else proven, share_left
+            return self._near(aim) or self._rung(aim)
+        higher = self._rung(aim, proven) if self._has_time_for_a_rung() else proven
+        return higher if higher.loss <= limit else proven
 
     def _climb(self) -> Candidate:
         latest = self._rungs[-1]
@@ -128,6 +130,8 @@ class Ladder:
             if aim > fastest and latest.speedup < 1.02 * fastest:
                 self._ceiling = fastest  # there is no more time to remove
                 break
+            if any(_is_same_speed(latest.speedup, rung.speedup) for rung in self._rungs[1:-1]):
+                break  # finer steps are lost in the noise
             if self._sizes and latest.loss < 0.45 * self._rung_limit and self._rungs_left() >= 2:
                 latest = self._try_smaller(latest)
         within = [rung for rung in self._rungs[1:] if rung.loss <= 1.3 * self._rung_limit and rung.speedup > 1]
@@ -184,7 +188,8 @@ class Ladder:
         ]
         if close := [rung for rung in slower if aim**0.85 < rung.speedup < aim**1.05]:
             return max(close, key=lambda rung: rung.speedup)
-        if _SAME_SPEED < aim < top.speedup / _SAME_SPEED and self._left() > 6 * self._overhead:
+        can_wait = self._has_time_for_a_rung() or (not slower and self._left() > 6 * self._overhead)
+        if _SAME_SPEED < aim < top.speedup / _SAME_SPEED and can_wait:
             return self._rung(aim)
         return min(slower, key=lambda rung: abs(math.log(rung.speedup / aim)), default=None)
 
@@ -245,6 +250,11 @@ class Ladder:
     @property
     def _overhead(self) -> float:
         return self._shop.tried[-1].findings.overhead if self._shop.tried else 0.0
+
+    def _has_time_for_a_rung(self) -> bool:
+        """The winner must still train for as long as the proof did, or it would not win back as much."""
+        overhead = max(each.findings.overhead for each in self._shop.tried[-2:])
+        return self._left() - 2 * overhead >= (_RUNG + _FALLBACK + _PROOF) * self._budget
 
     def _rungs_left(self) -> int:
         spent = sum(candidate.findings.seconds for candidate in self._shop.tried)

@@ -91,6 +91,12 @@ def test_a_short_budget_still_gives_a_winner_in_time(seconds):
     assert world.left() > -1
 
 
+@given(knee=st.floats(1.5, 8), seconds=st.floats(700, 3000))
+def test_steps_up_and_a_new_fallback_leave_the_winner_its_training(knee, seconds):
+    world = World(knee, seconds, label_credit=1.5)
+    assert world.search()["winner"].findings.seconds > 0.14 * seconds
+
+
 def test_a_larger_bound_gives_a_faster_model():
     speeds = [World(2).search(max_drop)["winner"].speedup for max_drop in (0.3, 1, 4)]
     assert speeds == sorted(speeds) and speeds[2] > 1.5 * speeds[0]
