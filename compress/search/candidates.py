@@ -8,6 +8,7 @@ from itertools import chain, repeat
 from pathlib import Path
 
 from compress.devices import Device
+from compress.devices.measurement import Measurement
 from compress.errors import TargetMissed
 from compress.exporting.folder import write_unchecked_ncnn
 from compress.formats.exported import ExportedModel
@@ -23,6 +24,7 @@ from compress.support.progress import say
 
 _Plan = Sequence[tuple[Pass, float]]  # each pass with its loan
 _TIMING_SECONDS = 0.5
+_MOST_TIMINGS, _MOST_DRIFT = 3, 1.2
 _LEAST_SHARE_OF_A_PASS = 0.01  # of the budget
 
 
@@ -70,7 +72,7 @@ class Workshop:
 
     def __post_init__(self) -> None:
         self.original = Candidate(self.context.original, Findings(name="original", agreement={}))
-        self._plain_ms = self.context.predicted_ms(self.original.model)
+        self._original_ms = self._plain_ms = self.context.predicted_ms(self.original.model)
         self.tried: list[Candidate] = []
 
     def start(self, most_loss: float) -> Candidate:
@@ -113,7 +115,7 @@ class Workshop:
         gain = self._predicted_ms(parent) / self.context.predicted_ms(model)
         forms = self.context.paying_forms(model)
         file = write_unchecked_ncnn(model, self.scratch, forms)
-        before, after = self.device.measure([self.lossless, file], _TIMING_SECONDS, self.pictures)
+        before, after = self._measure(file)
         agreement, estimated, cautious = self.estimates.of(file)
         findings = Findings(
             name=name,
@@ -130,6 +132,17 @@ class Workshop:
             cautious_loss=cautious,
         )
         return Candidate(model, findings, parent.head_start)
+
+    def _measure(self, file: ExportedModel) -> list[Measurement]:
+        """Beside the original, and again if that was much slower than before: other work slows the two unequally."""
+        tries = []
+        for _ in range(_MOST_TIMINGS):
+            tries.append(self.device.measure([self.lossless, file], _TIMING_SECONDS, self.pictures))
+            if tries[-1][0].latency_ms <= _MOST_DRIFT * self._original_ms:
+                break
+        calmest = min(tries, key=lambda pair: pair[0].latency_ms)
+        self._original_ms = calmest[0].latency_ms
+        return calmest
 
     def _predicted_ms(self, candidate: Candidate) -> float:
         return self._plain_ms if candidate is self.original else self.context.predicted_ms(candidate.model)

@@ -24,8 +24,8 @@ _LADDER, _RUNG, _PROOF, _FALLBACK = 0.45, 0.035, 0.14, 0.09
 # The loss that a candidate may show, in bounds: after a rung's brief recovery, and at the end.
 _RUNG_REACH, _LAST_REACH = 2.2, 2.0
 _FALLBACK_REACH = 0.7  # what it aims at after its training, which leaves room for the validation set's noise
-_START_REACH = 0.6  # no training wins back what the quicker forms lose
-_WORTH_A_RISK = 0.4  # a fallback must gain this power of the head start, since a veto would cost that too
+_START_REACH = 1.5  # no other lever gains as much for what it loses, so only a clear miss rules the quicker forms out
+_CREDIT_SPENT = 0.5  # a winner that spent all of the labels' credit would be vetoed every other time
 _LEAST_SHARE_LEFT = 0.5  # of a rung's loss after the proof; a lower one is more likely noise
 _MILD = 1.5  # up to this speed-up, a refit on more pictures wins more than a few steps of recovery
 _HOPELESS = 15.0
@@ -88,7 +88,9 @@ class Ladder:
         self._shop.context = self._whole
         if _PROOF * self._budget > 2 * self._overhead:
             top, share_left = self._prove(top)
-        cautious_aim = self._cautious_aim(climbed, _FALLBACK_REACH * self._bound / share_left)
+        # For the fallback a loss counts in full, however loosely the original fits its labels.
+        fallback_limit = _FALLBACK_REACH * self._bound / share_left / (1 + self._shop.label_credit)
+        cautious_aim = self._cautious_aim(climbed, fallback_limit)
         safer = self._safer(top, min(top.speedup**_FALLBACK_POWER, cautious_aim))
         if safer and _FALLBACK * self._budget > self._overhead:
             safer = self._finish(safer, _FALLBACK * self._budget)
@@ -103,9 +105,10 @@ class Ladder:
         self._rungs.append(proven)
         share_left = min(max(proven.loss / max(top.loss, 1e-6), _LEAST_SHARE_LEFT), 1)
         # The last training wins back about half as much again.
-        limit = self._bound / share_left**0.5 + self._shop.label_credit
-        aim = max(self._aim(proven, proven.loss, limit), _SAME_SPEED)
-        return self._step(proven, min(aim, _STEP * proven.speedup, self._ceiling), limit / share_left), share_left
+        credit = _CREDIT_SPENT * self._shop.label_credit
+        aim = max(self._aim(proven, proven.loss, self._bound / share_left**0.5 + credit), _SAME_SPEED)
+        aim = min(aim, _STEP * proven.speedup, self._ceiling)
+        return self._step(proven, aim, (self._bound + credit) / share_left), share_left
 
     def _step(self, proven: Candidate, aim: float, limit: float) -> Candidate:
         if _is_same_speed(proven.speedup, aim):
@@ -180,7 +183,7 @@ class Ladder:
         return max([min(self._aim(rung, rung.findings.cautious_loss, limit) for rung in over), *shown_safe])
 
     def _safer(self, top: Candidate, aim: float) -> Candidate | None:
-        least = self._start.head_start**_WORTH_A_RISK
+        least = self._start.head_start  # a veto would cost that too, so a rung must gain as much again
         if aim < least:
             return None
         slower = [

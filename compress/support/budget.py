@@ -31,11 +31,12 @@ class Budget:
 
     @property
     def elapsed(self) -> float:
-        return time.monotonic() - self._started
+        """With the time of resumed stages."""
+        return self._spent_before + time.monotonic() - self._started
 
     @property
     def left(self) -> float:
-        return self.seconds - self._spent_before - self.elapsed
+        return self.seconds - self.elapsed
 
     def charge(self, seconds: float) -> None:
         """Count a resumed stage's time, so that later stages get what they would have got."""
