@@ -1,6 +1,6 @@
 """Quicker forms of some NCNN layers. Only the NCNN file takes them, since other runtimes would not gain.
 
-- An activation with an exponential  becomes  Clip -> four HardSwish, which follow its curve to within 0.03.
+- An activation with an exponential  becomes  Clip -> four HardSwish, which follow its curve to within 0.05.
 - A first convolution of kernel 3n and stride n  becomes  Reorg -> 3x3 convolution, which computes the same by Winograd.
 """
 
@@ -13,9 +13,9 @@ from compress.formats.ncnn_param import Layer, apart_from_activation, fuse_activ
 from compress.model.spec import Size
 
 STEM = "stem"
-# The floor, then each HardSwish's slope and offset: least squares, with most weight on inputs from -4 to 4.
+# The floor, then each HardSwish's slope and offset: least squares, with most weight near zero, where most values lie.
 CURVES = {
-    "Swish": (-6.7687, ((0.0602, 0.8155), (0.0167, 0.9121), (0.134, 0.7887), (0.8619, 0.9704))),
+    "Swish": (-5.1349, ((0.0285, 0.8654), (0.103, 0.7606), (0.703, 1.004), (0.1637, 0.828))),
     "Mish": (-8.758, ((0.0204, 0.9355), (0.0658, 0.8719), (0.1419, 0.8343), (0.8043, 0.9889))),
     "GELU": (-15.0233, ((0.034, 0.9091), (0.0966, 0.8293), (0.2185, 0.7754), (1.5723, 1.0199))),
 }

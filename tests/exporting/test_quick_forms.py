@@ -36,7 +36,8 @@ def test_a_chain_follows_its_curve_everywhere_also_before_an_addition(op, tmp_pa
     file = write_unchecked_ncnn(model, tmp_path, ALL_FORMS)
     assert kinds(file).count("HardSwish") == 8
     for ours, theirs in zip(run_once(file, values), run_once(model, values), strict=True):
-        assert np.abs(ours - theirs).max() < 0.03
+        error = np.abs(ours - theirs)
+        assert error.max() < 0.05 and error[np.abs(values) < 2].max() < 0.015
 
 
 def test_a_gate_from_another_map_is_not_taken_for_an_activation(tmp_path):
