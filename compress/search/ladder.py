@@ -35,6 +35,7 @@ _SAME_SPEED, _NEAR_AIM = 1.05, 1.08
 _GROWTH, _BOLD_GROWTH = 2.5, 1.2  # the loss grows about as this power of the speed-up's logarithm
 _FALLBACK_POWER = 0.7  # of the winner's speed-up, which leaves under half of its loss
 _SPEED_MARGIN = 1.04  # the last measurement must confirm --speedup
+_LEAST_GAIN = 1.02  # less is the noise of timing
 _MOST_RUNGS = 16
 
 
@@ -97,7 +98,7 @@ class Ladder:
         winner = self._finish(top, self._left() - self._overhead)
         # A small validation set could pass a damaged model by luck.
         kept = [each for each in (winner, safer) if each and each.loss <= self._last_limit]
-        return [each for each in kept or [winner] if each.speedup > 1]
+        return [each for each in kept or [winner] if each.speedup > _LEAST_GAIN]
 
     def _prove(self, top: Candidate) -> tuple[Candidate, float]:
         """Longer training shows what share of a rung's loss is left, and so whether to step up or down."""
@@ -130,7 +131,7 @@ class Ladder:
             if aim < _SAME_SPEED:
                 break
             fastest, latest = max(rung.speedup for rung in self._rungs), self._rung(aim)
-            if aim > fastest and latest.speedup < 1.02 * fastest:
+            if aim > fastest and latest.speedup < _LEAST_GAIN * fastest:
                 self._ceiling = fastest  # there is no more time to remove
                 break
             if any(_is_same_speed(latest.speedup, rung.speedup) for rung in self._rungs[1:-1]):
