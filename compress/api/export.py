@@ -99,8 +99,9 @@ def export(
 
 def _chosen_forms(model: ModelSource) -> tuple[str, ...]:
     """A run's folder keeps its speed when it is exported again."""
-    is_folder = isinstance(model, str | Path) and (Path(model) / MANIFEST_FILE).is_file()
-    return read_manifest(Path(model) / MANIFEST_FILE).quick_forms if is_folder else ()
+    if isinstance(model, str | Path) and (manifest := Path(model) / MANIFEST_FILE).is_file():
+        return read_manifest(manifest).quick_forms
+    return ()
 
 
 def _check_options(layout: str, precision: str, data: str | Path | None, max_drop: float, device: str) -> None:

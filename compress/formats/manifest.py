@@ -43,7 +43,7 @@ class Manifest(Record):
     spec: Spec
     postprocessing: Postprocessing | None
     precision: Literal["fp16", "fp32", "int8"] = "fp16"  # of the NCNN weights
-    quick_forms: tuple[Literal["stem", "Swish", "Mish", "GELU"], ...] = ()  # that `run` chose for the NCNN layers
+    quick_forms: tuple[str, ...] = ()  # that `run` chose for the NCNN layers
     graphs: tuple[GraphEntry, ...]
     tools: dict[str, str]
 

@@ -48,14 +48,15 @@ def quicken(model: ExportedModel, forms: Collection[str]) -> None:
     layers = read_param(model.path)
     if STEM in forms:
         layers = _with_folded_stem(model, layers)
-    apart = [part for layer in layers for part in _unfused(layer, forms)]
-    chains = [part for layer in apart for part in (_chain(layer) if layer.type in forms else [layer])]
+    slow = CURVES.keys() & forms
+    apart = [part for layer in layers for part in _unfused(layer, slow)]
+    chains = [part for layer in apart for part in (_chain(layer) if layer.type in slow else [layer])]
     write_param(model.path, fuse_activations(chains))
 
 
-def _unfused(layer: Layer, forms: Collection[str]) -> list[Layer]:
+def _unfused(layer: Layer, kinds: Collection[str]) -> list[Layer]:
     parts = apart_from_activation(layer)
-    return parts if parts[-1].type in forms else [layer]
+    return parts if parts[-1].type in kinds else [layer]
 
 
 def _chain(activation: Layer) -> Iterator[Layer]:
