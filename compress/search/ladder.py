@@ -98,7 +98,8 @@ class Ladder:
         winner = self._finish(top, self._left() - self._overhead)
         # A small validation set could pass a damaged model by luck.
         kept = [each for each in (winner, safer) if each and each.loss <= self._last_limit]
-        return [each for each in kept or [winner] if each.speedup > _LEAST_GAIN]
+        last_resort = [winner] * (self._start.head_start <= _SAME_SPEED)
+        return [each for each in kept or last_resort if each.speedup > _LEAST_GAIN]
 
     def _prove(self, top: Candidate) -> tuple[Candidate, float]:
         """Longer training shows what share of a rung's loss is left, and so whether to step up or down."""

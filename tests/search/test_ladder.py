@@ -140,6 +140,15 @@ def test_the_unchanged_network_in_quicker_forms_stands_in_where_a_change_gains_t
     assert found["winner"].findings.speedup > 0.9 * 1.5 * knee
 
 
+def test_a_winner_that_ends_far_beyond_the_bound_gives_way_to_the_start():
+    class Worsening(World):
+        def loss_at(self, speedup):
+            return 1.5 if len(self.tried) < 2 else 6
+
+    world = Worsening(0, brief=1, head_start=1.5)
+    assert world.search() == {"winner": world.original}
+
+
 @given(speedup=st.floats(1.05, 6))
 def test_a_speed_up_counts_the_head_start(speedup):
     found = World(2, head_start=1.5).search(None, speedup)
