@@ -90,7 +90,7 @@ def compare(original, dataset, variants, scratch):
 
 
 @click.command(help=__doc__)
-@click.option("--steps", default=60, help="Of recovery after each of the detector's two rounds.")
+@click.option("--steps", default=40, help="Of recovery after each of the detector's two rounds.")
 def main(steps):
     rice = fuse(compress.load(ASSETS / "checkpoints/rice-yolov5n.pt", imgsz=320))
     speedups, dropping = (2.5, 4), ("block", "layer", "branch")
