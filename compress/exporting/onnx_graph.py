@@ -81,15 +81,8 @@ def _filter(op_type: str) -> Callable[..., str]:
             "pads": padding * 2,
             "dilations": dilation,
         }
-        return emit(
-            op_type,
-            x,
-            emit.filter(node.weight),
-            *[node.bias] * ("bias" in node.weights),
-            group=groups,
-            **window,
-            **rest,
-        )
+        bias = [node.bias] if "bias" in node.weights else []
+        return emit(op_type, x, emit.filter(node.weight), *bias, group=groups, **window, **rest)
 
     return write
 

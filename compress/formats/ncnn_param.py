@@ -14,7 +14,7 @@ FEATURE_MASK = 31  # each bit turns a feature off for one layer
 _ACTIVATING = {"Convolution", "ConvolutionDepthWise", "Deconvolution", "DeconvolutionDepthWise", "InnerProduct"}
 _ACTIVATIONS = {1: "ReLU", 2: "ReLU", 3: "Clip", 4: "Sigmoid", 5: "Mish", 6: "HardSwish"}
 _FUSING = {"Convolution", "ConvolutionDepthWise", "InnerProduct"}
-_FUSED = {"Clip": "3", "HardSwish": "6"}
+_FUSED = {kind: str(number) for number, kind in _ACTIVATIONS.items() if kind in ("Clip", "HardSwish")}
 
 
 @dataclass(frozen=True)
