@@ -56,8 +56,7 @@ def compare(original, dataset, variants, scratch):
     paths = [sample.path for sample in dataset.train]
     held = {path for index, path in enumerate(paths) if index // 5 % 8 == 0}  # in runs, as neighbours look alike
     pool = PicturePool([path for path in paths if path not in held], original.spec, dataset.skipped)
-    context = Context(original, pool, LatencyModel(DEVICE), 0, PASS_SECONDS)
-    plain_ms = context.predicted_ms(original)
+    plain = Context(original, pool, LatencyModel(DEVICE), 0, PASS_SECONDS)
     inputs = [prepare(read_image(path), original.spec)[0] for path in sorted(held)]
 
     def answers(file):
@@ -67,8 +66,8 @@ def compare(original, dataset, variants, scratch):
     files, edits = {"original": write_unchecked_ncnn(original, new_folder(scratch / "original"))}, {}
     for name, steps in variants.items():
         model, notes = original, []
-        context.latency.allowed_forms = frozenset() if name == WITHOUT_FORMS else ALL_FORMS
-        head_start = plain_ms / context.predicted_ms(original)
+        context = plain if name == WITHOUT_FORMS else replace(plain, latency=plain.latency.allowing(ALL_FORMS))
+        head_start = plain.predicted_ms(original) / context.predicted_ms(original)
         for step in steps:
             if isinstance(step, Restructure | Prune):
                 step = step.model_copy(update={"speedup": step.speedup / head_start})

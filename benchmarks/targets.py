@@ -1,7 +1,7 @@
 """`run` beside the stock export and the peer.
 
 \b
-    python -m benchmarks.targets rice|resnet18|person|coco --work DIR [--minutes 30] [--only RUN]
+    python -m benchmarks.targets rice|resize|resnet18|person|coco --work DIR [--minutes 30] [--only RUN]
 
 Makes each run that DIR does not hold yet, on the cores that this process may use, then times all files in turns and
 writes the page. With --only it makes that one run, so that several can share a machine. Exits 1 if a target is missed.
@@ -13,7 +13,7 @@ import statistics
 import subprocess
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 import click
@@ -36,6 +36,7 @@ from compress.support.files import write_text
 BOUND, OVER_PEER, THREADS = 1.0, 2.0, (1, 2)
 RICE, COCO = ASSETS / "checkpoints/rice-yolov5n.pt", ASSETS / "checkpoints/coco-yolov5n.pt"
 IMAGENETTE, COCO_VAL = ASSETS / "data/imagenette", ASSETS / "data/coco-val/data.yaml"
+RICE_DATA = ASSETS / "data/rice-disease/data.yaml"
 UNLABELLED = ("--imgsz", 320, "--images", ASSETS / "data/coco-unlabelled")
 
 
@@ -47,22 +48,35 @@ class Case:
     options: tuple
     side: int
     stock: Callable
-    targets: dict  # the least median speed-up of the runs whose names begin so
-    runs: dict = field(default_factory=lambda: {"seed0": ()})
+    target: float  # the least median speed-up
+    seeds: int = 1
     peer_ratios: tuple = ()  # of the FLOPs
+
+    @property
+    def runs(self):
+        return [f"seed{seed}" for seed in range(self.seeds)]
 
 
 CASES = {
     "rice": Case(
         "rice-yolov5n.pt at 320 px",
         RICE,
-        ASSETS / "data/rice-disease/data.yaml",
+        RICE_DATA,
         ("--imgsz", 320),
         320,
         lambda: yolov5_with_decoding(RICE),
-        {"seed": 4, "resize": 6},
-        {**{f"seed{seed}": ("--seed", seed) for seed in range(3)}, "resize": ("--allow-resize",)},
-        (0.6, 0.35),
+        4,
+        seeds=3,
+        peer_ratios=(0.6, 0.35),
+    ),
+    "resize": Case(
+        "rice-yolov5n.pt from 320 px, with --allow-resize",
+        RICE,
+        RICE_DATA,
+        ("--imgsz", 320, "--allow-resize"),
+        320,
+        lambda: yolov5_with_decoding(RICE),
+        6,
     ),
     "resnet18": Case(
         "timm's ResNet-18, kept to Imagenette's ten classes",
@@ -71,7 +85,7 @@ CASES = {
         ("--keep-classes", "data"),
         224,
         lambda: resnet18_kept_to(open_dataset(IMAGENETTE).classes),
-        {"seed": 4},
+        4,
         peer_ratios=(0.75,),
     ),
     "person": Case(
@@ -81,7 +95,7 @@ CASES = {
         (*UNLABELLED, "--keep-classes", "person"),
         320,
         lambda: yolov5_with_decoding(COCO, first_classes=1),
-        {"seed": 2},
+        2,
     ),
     "coco": Case(
         "coco-yolov5n.pt at 320 px, all 80 classes",
@@ -90,7 +104,7 @@ CASES = {
         UNLABELLED,
         320,
         lambda: yolov5_with_decoding(COCO),
-        {"seed": 1.3},
+        1.3,
     ),
 }
 
@@ -111,7 +125,7 @@ def make(name, case, run, work, minutes):
         subprocess.run([sys.executable, "-m", "benchmarks.peer", name, *map(str, options)], check=True, cwd=ROOT)
         facts = {"core_minutes": minutes * cores}
     else:
-        options = [*case.options, *case.runs[run], "--budget", f"{minutes}m", "-o", folder]
+        options = [*case.options, "--seed", run.removeprefix("seed"), "--budget", f"{minutes}m", "-o", folder]
         finished = compress_command("run", case.model, "--data", case.data, *options, allowed=(0, 1))
         seconds = json.loads((folder / "report.json").read_text())["seconds"]  # with those of a resumed run
         facts = {"core_minutes": seconds / 60 * cores, "peak_mb": finished.peak_mb}
@@ -142,16 +156,12 @@ def is_within_bound(entry, stock):
 
 
 def verdicts(case, stock, entries):
-    def median_ms(prefix):
-        return np.median([each.ms for each in entries if each.name.startswith(prefix)], axis=0)
-
-    lines = [(f"{prefix}, over stock", least, stock.ms / median_ms(prefix)) for prefix, least in case.targets.items()]
+    median_ms = np.median([each.ms for each in entries if each.name.startswith("seed")], axis=0)
+    lines = [("seed, over stock", case.target, stock.ms / median_ms)]
     if case.peer_ratios:
         passing = [each for each in entries if each.name.startswith("peer") and is_within_bound(each, stock)]
         peer = min([stock, *passing], key=lambda each: each.ms[0])
-        lines.append(
-            (f"seed, over the peer's best within the bound ({peer.name})", OVER_PEER, peer.ms / median_ms("seed"))
-        )
+        lines.append((f"seed, over the peer's best within the bound ({peer.name})", OVER_PEER, peer.ms / median_ms))
     return [
         [name, f"{least:g}x", *(f"{gain:.2f}x {'met' if gain >= least else 'MISSED'}" for gain in gains)]
         for name, least, gains in lines
@@ -164,7 +174,6 @@ def plot(name, case, stock, entries):
     axes = figure.subplots()
     curves = {
         "compress run": [each for each in entries if "seed" in each.name],
-        "compress run --allow-resize": [each for each in entries if "resize" in each.name],
         "Torch-Pruning, fine-tuned": [each for each in entries if each.name.startswith("peer")],
     }
     for label, own in curves.items():
@@ -223,7 +232,7 @@ def write_results(name, case, runs, work):
 @click.argument("name", type=click.Choice(list(CASES)))
 @click.option("--work", type=click.Path(file_okay=False, path_type=Path, resolve_path=True), required=True)
 @click.option("--minutes", type=click.FloatRange(1), default=30, help="For each run.")
-@click.option("--only", metavar="RUN", help="Such as seed1, resize or peer0.6.")
+@click.option("--only", metavar="RUN", help="Such as seed1 or peer0.6.")
 def main(name, work, minutes, only):
     case = CASES[name]
     runs = [*case.runs, *(f"peer{ratio}" for ratio in case.peer_ratios)]

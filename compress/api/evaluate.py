@@ -1,3 +1,4 @@
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -6,13 +7,18 @@ from compress.data import open_dataset
 from compress.data.dataset import Dataset
 from compress.devices import LOCAL, open_device
 from compress.errors import InputError
-from compress.formats.exported import ExportedModel
 from compress.loaders import model_label, open_model
 from compress.loaders.options import LoadOptions, ModelSource, source_paths
 from compress.report.accuracy import accuracy_table
 from compress.report.table import write_csv
-from compress.runtimes.evaluation import Predictor, check_labels, score_against_labels, score_predictions
-from compress.runtimes.parallel import LEAST_PICTURES, predict_in_processes
+from compress.runtimes.evaluation import (
+    EVAL_CONFIDENCE,
+    Predictor,
+    check_labels,
+    score_against_labels,
+    score_predictions,
+)
+from compress.runtimes.parallel import repays_processes, work_in_processes
 from compress.support.files import atomic_path
 from compress.support.progress import say
 from compress.tasks.base import Accuracy
@@ -48,9 +54,10 @@ def evaluate(
     opened = open_model(model, settings, dataset.classes)
     dataset, class_ids = fit_labels(dataset, opened.spec, model_label(model))
     samples = dataset.val or dataset.train
-    if device == LOCAL and machine.threads > 1 and isinstance(opened, ExportedModel) and len(samples) >= LEAST_PICTURES:
+    if device == LOCAL and repays_processes(opened, len(samples), machine.threads):
         check_labels(samples)
-        predictions = predict_in_processes(opened, samples, dataset.skipped, machine.threads)
+        predict = partial(Predictor.__call__, confidence=EVAL_CONFIDENCE)
+        predictions = work_in_processes(opened, predict, samples, dataset.skipped, machine.threads, "Evaluating")
         accuracy = score_predictions(opened.spec, predictions, class_ids)
     else:
         predictor = Predictor(machine.start_runtime(opened), opened.spec)

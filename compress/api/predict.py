@@ -1,5 +1,7 @@
-from collections.abc import Iterable
+import io
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import nullcontext
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,12 +12,15 @@ from compress.data.dataset import Sample, Skipped
 from compress.errors import InputError
 from compress.formats.manifest import DEFAULT_CONFIDENCE
 from compress.loaders import model_label, open_model
-from compress.loaders.options import LoadOptions, ModelSource
+from compress.loaders.options import AnyModel, LoadOptions, ModelSource
 from compress.report.pictures import describe_prediction, draw_predictions
 from compress.runtimes import default_threads, start_runtime
 from compress.runtimes.evaluation import Predictor, readable_images
+from compress.runtimes.parallel import Work, repays_processes, work_in_processes
 from compress.support.files import atomic_path, output_folder
 from compress.support.progress import say
+
+_Answer = tuple[list[dict[str, Any]], dict[str, bytes]]  # what was found, and each drawing as a JPEG file
 
 
 def predict(
@@ -44,25 +49,44 @@ def predict(
         if heatmap:
             raise InputError(f"{model_label(model)}: its outputs are not boxes or classes, so it has no heat map")
         output = None  # there is nothing to draw
-    predictor = Predictor(start_runtime(opened, threads or default_threads()), opened.spec)
     key = {"detect": "detections", "classify": "classes", "raw": "outputs"}[opened.spec.task]
+    work = partial(_answer, conf=conf, draws=bool(output), heatmap=heatmap)
     results: list[dict[str, Any]] = []
     skipped, names_taken = Skipped(), set[str]()
     with output_folder(Path(output), paths) if output else nullcontext():
-        for sample, image in readable_images(samples, skipped, "Predicting"):
-            found = describe_prediction(predictor(image, conf), opened.spec.classes)
+        for sample, (found, pictures) in _answers(opened, work, samples, skipped, threads or default_threads()):
             results.append({"image": str(sample.path), key: found})
-            if output:
-                name = _free_name(sample.path.stem, len(results), names_taken)
-                results[-1]["picture"] = _save(draw_predictions(image, found), Path(output), name)
-                if heatmap:
-                    from compress.report.heatmap import draw_heatmap
-
-                    name = _free_name(f"{name}-heatmap", len(results), names_taken)
-                    results[-1]["heatmap"] = _save(draw_heatmap(image, predictor), Path(output), name)
+            name = sample.path.stem
+            for kind, jpeg in pictures.items():
+                name = _free_name(name if kind == "picture" else f"{name}-{kind}", len(results), names_taken)
+                results[-1][kind] = _save(jpeg, Path(output or ""), name)
     for line in skipped.lines():
         say(line)
     return results
+
+
+def _answers(
+    model: AnyModel, work: Work[_Answer], samples: Sequence[Sample], skipped: Skipped, threads: int
+) -> Iterator[tuple[Sample, _Answer]]:
+    if repays_processes(model, len(samples), threads):
+        return work_in_processes(model, work, samples, skipped, threads, "Predicting")
+    predictor = Predictor(start_runtime(model, threads), model.spec)
+    return ((sample, work(predictor, image)) for sample, image in readable_images(samples, skipped, "Predicting"))
+
+
+def _answer(predictor: Predictor, image: Image.Image, conf: float, draws: bool, heatmap: bool) -> _Answer:
+    found = describe_prediction(predictor(image, conf), predictor.spec.classes)
+    pictures = {"picture": _jpeg(draw_predictions(image, found))} if draws else {}
+    if heatmap:
+        from compress.report.heatmap import draw_heatmap
+
+        pictures["heatmap"] = _jpeg(draw_heatmap(image, predictor))
+    return found, pictures
+
+
+def _jpeg(picture: Image.Image) -> bytes:
+    picture.save(stream := io.BytesIO(), "JPEG", quality=90)
+    return stream.getvalue()
 
 
 def _samples(path: Path) -> tuple[Sample, ...]:
@@ -78,8 +102,8 @@ def _free_name(name: str, number: int, taken: set[str]) -> str:
     return name
 
 
-def _save(picture: Image.Image, folder: Path, name: str) -> str:
+def _save(jpeg: bytes, folder: Path, name: str) -> str:
     path = folder / f"{name}.jpg"
-    with atomic_path(path) as partial:
-        picture.save(partial, "JPEG", quality=90)
+    with atomic_path(path) as unfinished:
+        unfinished.write_bytes(jpeg)
     return str(path)

@@ -44,16 +44,24 @@ def skip_unreadable(
             yield sample, value
 
 
-def _read_ahead(samples: Sequence[Sample], at_least: int | None) -> Iterator[Callable[[], Image.Image]]:
-    waiting: deque[Callable[[], Image.Image]] = deque()
-    with ThreadPoolExecutor(_AHEAD) as pool:
-        for sample in samples:
-            read = partial(read_image, sample.path, at_least)
-            waiting.append(pool.submit(read).result if _is_large(sample.path) else read)
-            if len(waiting) > _AHEAD:
-                yield waiting.popleft()
-        while waiting:
+def drawn_ahead(jobs: Iterable[T], count: int) -> Iterator[T]:
+    """Keeps `count` jobs started beyond the one in hand, and no more, so that their results cannot pile up."""
+    waiting: deque[T] = deque()
+    for job in jobs:
+        waiting.append(job)
+        if len(waiting) > count:
             yield waiting.popleft()
+    yield from waiting
+
+
+def _read_ahead(samples: Sequence[Sample], at_least: int | None) -> Iterator[Callable[[], Image.Image]]:
+    with ThreadPoolExecutor(_AHEAD) as pool:
+
+        def start(path: Path) -> Callable[[], Image.Image]:
+            read = partial(read_image, path, at_least)
+            return pool.submit(read).result if _is_large(path) else read
+
+        yield from drawn_ahead((start(sample.path) for sample in samples), _AHEAD)
 
 
 def _is_large(path: Path) -> bool:

@@ -24,7 +24,7 @@ from compress.formats.exported import (
     part_file,
 )
 from compress.formats.manifest import GraphEntry, Manifest, NetworkFiles, Postprocessing, read_manifest
-from compress.formats.ncnn_forms import quicken
+from compress.formats.ncnn_forms import EXACT_FORMS, quicken
 from compress.model.file import save_model
 from compress.model.fusing import fuse
 from compress.model.graph import INPUT
@@ -61,7 +61,7 @@ def write_export(model: Model, folder: Path, pictures: Sequence[Path] = (), form
     """Write and verify every file in a scratch folder, ready for `publish`.
 
     Real `pictures` join the made-up ones in the search for layers that would overflow in FP16.
-    The NCNN layers take the quicker `forms` once they are verified; the caller must measure what that costs.
+    The NCNN layers take the quicker `forms` once they are verified; the caller must score the result.
     """
     model = fuse(model)
     save_model(model, folder / MODEL_FILE)
@@ -135,6 +135,7 @@ def _write_stage(whole: Model, part: str, folder: Path, pictures: Sequence[Path]
     onnx = replace(write_onnx(whole if part == MAIN else model, onnx_path), spec=model.spec)
     with ThreadPoolExecutor(1) as pool:
         converting, reference = pool.submit(write_ncnn, onnx, param), Reference(model)
+        reference.allow_fp16_weights()
         onnx_error = reference.verify(onnx, _to_onnx)
     ncnn = converting.result()
     ncnn_error = reference.faithful_error(ncnn)
@@ -147,12 +148,14 @@ def _write_stage(whole: Model, part: str, folder: Path, pictures: Sequence[Path]
     takes_other_sizes = part != MAIN or not (model.spec.size_multiple and _reshapes(model))
     takes_other_sizes = takes_other_sizes or keeps_other_sizes(model, ncnn)
     quicken(ncnn, forms)
+    if not EXACT_FORMS.issuperset(forms):
+        reference.allow_error_of(ncnn)
     scanned = ncnn if part == MAIN else _fed_like_features(ncnn, stages[MAIN])
     fp32_layers = guard_against_overflow(scanned, pictures)
     if fp32_layers:
         say(f"Kept in FP32, as they could overflow in a phone's FP16: {len(fp32_layers)} of the NCNN layers.")
-        if not forms:
-            ncnn_error = reference.verify(ncnn, _to_ncnn)
+    if forms or fp32_layers:
+        ncnn_error = reference.verify(ncnn, _to_ncnn)
     shapes = infer_shapes(model.graph, model.spec.input_size)
     entry = GraphEntry(
         name=part,

@@ -28,8 +28,15 @@ class Reference:
     def __init__(self, model: Model) -> None:
         self._model, (self._pixels, _) = model, prepare(sample_frame(), model.spec)
         self._expected = self._run(model.graph)
-        rounded = self._errors(self._run(_with_fp16_filters(model.graph)))
-        self._fp16_allowance = np.minimum(2 * rounded, _MOST_ROUNDING)
+        self._ncnn_allowance = np.zeros(len(self._expected))
+
+    def allow_fp16_weights(self) -> None:
+        rounded = self._errors(self._run(_with_fp16_filters(self._model.graph)))
+        self._ncnn_allowance = np.minimum(2 * rounded, _MOST_ROUNDING)
+
+    def allow_error_of(self, approximation: ExportedModel) -> None:
+        """Later rewrites of this file may then add nothing to it."""
+        self._ncnn_allowance = self._errors_of(approximation)
 
     def verify(self, exported: ExportedModel, convert: Converter) -> float:
         """The file's relative error. Where it is too large, `convert` is used to find the first layer that differs."""
@@ -50,14 +57,16 @@ class Reference:
         return error if is_right else None
 
     def _compare(self, exported: ExportedModel) -> tuple[float, bool]:
-        """Each output may be off by the arithmetic's noise, plus the effect of rounding the weights."""
+        errors = self._errors_of(exported)
+        allowed = _ARITHMETIC_TOLERANCE + (self._ncnn_allowance if exported.format == "ncnn" else 0)
+        return float(errors.max()), bool((errors <= allowed).all())
+
+    def _errors_of(self, exported: ExportedModel) -> Array:
         with helper(CHECKER) as child:
             try:
-                errors = self._errors(child.call(f"{__name__}:run_exactly", exported, self._pixels))
+                return self._errors(child.call(f"{__name__}:run_exactly", exported, self._pixels))
             except CompressError as error:
                 raise ToolError(f"the converted file does not run: {error}") from error
-        allowed = _ARITHMETIC_TOLERANCE + (self._fp16_allowance if exported.format == "ncnn" else 0)
-        return float(errors.max()), bool((errors <= allowed).all())
 
     def _run(self, graph: Graph) -> list[Array]:
         return start_runtime(self._model.with_graph(graph), default_threads())(self._pixels)
@@ -72,7 +81,9 @@ def keeps_other_sizes(model: Model, exported: ExportedModel) -> bool:
     """Whether the file is also right for another, non-square input."""
     step = model.spec.size_multiple or 0
     spec = model.spec.model_copy(update={"input_size": (step * max(96 // step, 3), step * max(160 // step, 5))})
-    return Reference(replace(model, spec=spec)).faithful_error(replace(exported, spec=spec)) is not None
+    reference = Reference(replace(model, spec=spec))
+    reference.allow_fp16_weights()
+    return reference.faithful_error(replace(exported, spec=spec)) is not None
 
 
 def run_exactly(exported: ExportedModel, pixels: Array) -> list[Array]:

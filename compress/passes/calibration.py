@@ -13,7 +13,7 @@ from compress.model.model import Model
 from compress.model.network import Network, infer_shapes
 from compress.passes.base import Context
 from compress.support.progress import progress
-from compress.training.hardware import flushed_denormals, place_network, to_input
+from compress.training.hardware import mixed_precision, place_network, quick_arithmetic, to_input
 from compress.training.losses import sensitivity_probe
 
 _MOST_VIEWS = 256
@@ -56,10 +56,11 @@ def calibrate(model: Model, context: Context) -> Calibration:
     random = torch.Generator().manual_seed(context.seed)
     positions = defaultdict(list)
     sums: defaultdict[tuple[str, str], Tensor] = defaultdict(lambda: torch.zeros((), dtype=torch.float64))
-    with flushed_denormals():
+    with quick_arithmetic():
         for batch in progress(batches, "Measuring sensitivity"):
             images = to_input(batch, model.spec.preprocessing).requires_grad_()
-            outputs, taps = _run_with_taps(network, images)
+            with mixed_precision():
+                outputs, taps = _run_with_taps(network, images)
             probe = sensitivity_probe(outputs, model.spec.head, random)
             gradients = torch.autograd.grad(probe, [t for pair in taps.values() for t in pair], materialize_grads=True)
             for (name, (x, _)), x_gradient, y_gradient in zip(
@@ -67,11 +68,11 @@ def calibrate(model: Model, context: Context) -> Calibration:
             ):
                 node = graph[name]
                 wanted = min(max(_POSITIONS_PER_WEIGHT * node.weight[0].size, _POSITIONS[0]), _POSITIONS[1])
-                energy = as_rows(y_gradient, node.op).square()
+                energy = as_rows(y_gradient, node.op).float().square()
                 positions[name].append(_draw(energy.sum(1), wanted // max(batch_count, most_batches // 2), random))
                 sums[name, "output"] = sums[name, "output"] + energy.sum(0).cpu()
                 if node.is_dense:
-                    slopes = as_rows(x_gradient, node.op)
+                    slopes = as_rows(x_gradient, node.op).float()
                     energy = slopes.square()
                     rows = as_rows(x.detach(), node.op)[_draw(energy.sum(1), _POSITIONS[0] * 2 // batch_count, random)]
                     rows = torch.nn.functional.pad(rows, (0, 1), value=1.0).double()

@@ -1,7 +1,8 @@
 """Solving a changed network's weights in closed form, so that each layer again computes what it did."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 
 import torch
 import torch.nn.functional as F
@@ -9,9 +10,14 @@ from torch import Tensor
 
 from compress.model.graph import INPUT, Array, Graph, Node
 from compress.model.model import Model
+from compress.model.network import infer_shapes
+from compress.model.ops import ACTIVATIONS
 from compress.passes.calibration import Calibration, as_rows
+from compress.passes.regression import LayerFit
 from compress.support.progress import progress
-from compress.training.hardware import flushed_denormals, place_network, to_input
+from compress.training.hardware import place_network, quick_arithmetic, to_input
+
+_CORRECTIONS = 3
 
 
 @dataclass(frozen=True)
@@ -29,29 +35,59 @@ class Target:
 def refit(changed: Graph, reference: Model, calibration: Calibration, targets: Mapping[str, Target]) -> Graph:
     """Ridge regression for each layer in running order, so that each makes up for the errors before it.
 
-    A layer that `targets` does not list aims at the reference's layer of the same name.
+    A layer that `targets` does not list aims at the reference's layer of the same name. One that is added to a
+    shortcut aims at the sum, and so makes up for the shortcut's errors too.
     """
     layers = [node for node in changed.nodes if node.op in ("conv", "linear")]
     changed = changed.edited({node.name: node.with_weights(bias=node.bias) for node in layers})
     aims = {node.name: targets.get(node.name) or Target(node.name, node.name) for node in layers}
-    with flushed_denormals():
+    sums = _residual_sums(changed, reference)
+    aims |= {name: replace(aims[name], node=total.name) for name, total in sums.items()}
+    with quick_arithmetic():
         wanted = sample_targets(reference, calibration, aims)
         network = place_network(changed)
         values = [{INPUT: to_input(batch, reference.spec.preprocessing)} for batch in calibration.batches]
         for node in progress([node for node in changed.nodes if node.op != "input"], "Refitting"):
             if node.name in aims:
-                positions = calibration.positions[aims[node.name].layer]
-                patches = [
-                    read_patches(held[node.inputs[0]], node, at) for held, at in zip(values, positions, strict=True)
-                ]
-                _solve(
-                    network.layers[node.name], torch.cat(patches), wanted.pop(node.name), node.attrs.get("groups", 1)
-                )
+                drawn = list(zip(values, calibration.positions[aims[node.name].layer], strict=True))
+                patches = torch.cat([read_patches(held[node.inputs[0]], node, at) for held, at in drawn])
+                end, added = sums.get(node.name, node), patches.new_zeros(())
+                if end is not node:
+                    (shortcut,) = set(end.inputs) - {node.name}
+                    added = torch.cat([as_rows(held[shortcut])[at] for held, at in drawn])
+                fit, goal = LayerFit(network.layers[node.name], patches, added), wanted.pop(node.name)
+                fit.aim_at(goal)
+                if (after := changed.sole_consumer(end.name)) and after.op in ACTIVATIONS:
+                    _correct(fit, goal, partial(network.run_node, after))
+                fit.store()
             for held in values:
                 held[node.name] = network.run_node(node, [held[name] for name in node.inputs])
                 for name in network.last_read_by[node.name]:
                     del held[name]
     return network.to_graph()
+
+
+def _residual_sums(graph: Graph, reference: Model) -> dict[str, Node]:
+    """By the convolution that is the last of a sum's two equal parts to run, where the reference has the same sum."""
+    shapes, order = infer_shapes(graph, reference.spec.input_size), [node.name for node in graph.nodes]
+    sums = {}
+    for total in (node for node in graph.nodes if node.op == "add" and node.name in reference.graph):
+        shortcut, layer = sorted(total.inputs, key=order.index)
+        is_alone = graph[layer].op == "conv" and graph.sole_consumer(layer) is total and shortcut != layer
+        if is_alone and shapes[shortcut] == shapes[layer] and reference.graph[total.name].inputs == total.inputs:
+            sums[layer] = total
+    return sums
+
+
+def _correct(fit: LayerFit, goal: Tensor, activation: Callable[[Sequence[Tensor]], Tensor]) -> None:
+    """Counts errors after the activation, so that none of the layer's capacity goes on what that would hide."""
+    with torch.enable_grad():
+        higher = torch.maximum(fit.outputs(), goal).requires_grad_()  # a ReLU hides an error only if both are negative
+        (slopes,) = torch.autograd.grad(activation([higher]).sum(), higher)
+    activated = activation([goal])
+    for _ in range(_CORRECTIONS):
+        outputs = fit.outputs()
+        fit.aim_at(outputs.addcmul(slopes, activated - activation([outputs])))
 
 
 def sample_targets(reference: Model, calibration: Calibration, aims: Mapping[str, Target]) -> dict[str, Tensor]:
@@ -79,24 +115,3 @@ def read_patches(maps: Tensor, layer: Node, positions: Tensor, centre_only: bool
         windows = windows[..., windows.shape[4] // 2, windows.shape[5] // 2, None]
     picture, row, column = torch.unravel_index(positions, (len(maps), *windows.shape[2:4]))
     return windows[picture, :, row, column].flatten(2)
-
-
-def _solve(layer: torch.nn.Module, patches: Tensor, wanted: Tensor, groups: int) -> None:
-    weight, bias = layer.get_parameter("weight"), layer.get_parameter("bias")
-    x = patches.reshape(len(patches), groups, -1).transpose(0, 1)
-    y = wanted.reshape(len(wanted), groups, -1).transpose(0, 1)
-    x_mean, y_mean = x.mean(1, keepdim=True), y.mean(1, keepdim=True)
-    x, y = x - x_mean, y - y_mean
-    present = weight.reshape(groups, -1, x.shape[2]).mT
-    solved = present + ridge(x, y - x @ present)
-    weight.copy_(solved.mT.reshape(weight.shape))
-    bias.copy_((y_mean - x_mean @ solved).flatten())
-
-
-def ridge(x: Tensor, y: Tensor) -> Tensor:
-    """Least squares for centred (group, sample, feature) data, shrunk more when samples are few."""
-    gram = (x.mT @ x).double()
-    spread = gram.diagonal(dim1=1, dim2=2)
-    shrinkage = 1e-4 + 0.1 * x.shape[2] / x.shape[1]
-    spread += shrinkage * (spread + 0.01 * spread.mean(1, keepdim=True)) + 1e-6
-    return torch.linalg.solve(gram, (x.mT @ y).double()).float()

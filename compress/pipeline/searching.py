@@ -40,7 +40,9 @@ def search(
     finalists = Ladder(workshop, job.goal, sizes, whole, lambda: budget.left - reserve).finalists()
     return Proposal(
         {
-            role: Stage(each.findings.name, each.model, "", each.findings.seconds, context.paying_forms(each.model))
+            role: Stage(
+                each.findings.name, each.model, "", each.findings.seconds, workshop.context.paying_forms(each.model)
+            )
             for role, each in finalists.items()
         },
         candidates=[(each.model, each.findings) for each in workshop.tried],

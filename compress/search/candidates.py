@@ -16,6 +16,7 @@ from compress.formats.ncnn_forms import ALL_FORMS, EXACT_FORMS, describe_forms
 from compress.model.model import Model
 from compress.passes.base import Context, Pass
 from compress.passes.cache import ModelCache
+from compress.passes.head import FitHead
 from compress.passes.recover import Recover
 from compress.search.estimates import Estimates, Scores
 from compress.support.budget import Budget
@@ -47,12 +48,8 @@ class Findings(Record):
 class Candidate:
     model: Model
     findings: Findings
-    head_start: float = 1.0  # the speed-up of the unchanged network in its quicker forms
-
-    @property
-    def speedup(self) -> float:
-        """What changing the network has gained, which is what its loss depends on."""
-        return self.findings.speedup / self.head_start
+    speedup: float = 1.0  # over the start: what changing the network has gained, which is what its loss depends on
+    table_ms: float = 0.0  # from the layer table alone
 
     @property
     def loss(self) -> float:
@@ -71,19 +68,24 @@ class Workshop:
     scratch: Path
 
     def __post_init__(self) -> None:
-        self.original = Candidate(self.context.original, Findings(name="original", agreement={}))
-        self._original_ms = self._plain_ms = self.context.predicted_ms(self.original.model)
+        self._original_ms = self.context.predicted_ms(self.context.original)
+        self.original = Candidate(self.context.original, Findings(name="original", agreement={}), 1, self._original_ms)
+        self.head_start = 1.0  # the speed-up of the start
         self.tried: list[Candidate] = []
 
     def start(self, most_loss: float) -> Candidate:
         """The unchanged network, in the quicker forms that it can bear. All later candidates get the same."""
         for forms in (ALL_FORMS, EXACT_FORMS):
-            self.context.latency.allowed_forms = forms
+            self.context = replace(self.context, latency=self.context.latency.allowing(forms))
             if paying := self.context.paying_forms(self.original.model):
                 made = self.make(self.original, [])
                 if made.findings.cautious_loss <= most_loss or paying <= EXACT_FORMS:
-                    return Candidate(self.original.model, made.findings, made.findings.speedup)
+                    self.head_start = made.findings.speedup
+                    return replace(made, model=self.original.model)
         return self.original
+
+    def learn_from(self, other: Context) -> None:
+        self.context = replace(self.context, pictures=other.pictures, labelled=other.labelled)
 
     def make(
         self, parent: Candidate, passes: Sequence[Pass], seconds: float = 0.0, loans: Sequence[float] = ()
@@ -92,14 +94,18 @@ class Workshop:
         name = str(len(self.tried) + 1)
         key = self.cache.key(parent.model, passes, name, len(self.context.pictures.paths))
         if cached := self.cache.get(key):
-            made = Candidate(cached[0], Findings(**cached[1]), parent.head_start)
-            self.budget.charge(made.findings.seconds)
+            model, findings = cached[0], Findings(**cached[1])
+            self.budget.charge(findings.seconds)
         else:
-            made = self._make(name, parent, list(zip(passes, chain(loans, repeat(0.0)), strict=False)), seconds)
-            self.cache.put(key, made.model, made.findings.model_dump())
-        self.tried.append(made)
-        when = "resumed from the earlier run" if cached else f"{made.findings.seconds:.0f} s"
-        say(f"[{name}] {made.findings.speedup:.2f}x, about {0 - made.loss:+.1f} points: {made.findings.note} ({when})")
+            plan = list(zip(passes, chain(loans, repeat(0.0)), strict=False))
+            model, findings = self._make(name, parent, plan, seconds)
+            self.cache.put(key, model, findings.model_dump())
+        # Training changes no layer's time, so a new timing would only add its noise to the decisions.
+        is_reshaped = not all(isinstance(step, Recover | FitHead) for step in passes)
+        speedup = findings.speedup / self.head_start if is_reshaped else parent.speedup
+        self.tried.append(made := Candidate(model, findings, speedup, self.context.predicted_ms(model)))
+        when = "resumed from the earlier run" if cached else f"{findings.seconds:.0f} s"
+        say(f"[{name}] {findings.speedup:.2f}x, about {0 - made.loss:+.1f} points: {findings.note} ({when})")
         return made
 
     @property
@@ -109,10 +115,10 @@ class Workshop:
     def predicted_speedup(self, model: Model) -> float:
         return self.context.predicted_ms(self.original.model) / self.context.predicted_ms(model)
 
-    def _make(self, name: str, parent: Candidate, passes: _Plan, seconds: float) -> Candidate:
+    def _make(self, name: str, parent: Candidate, passes: _Plan, seconds: float) -> tuple[Model, Findings]:
         started = time.monotonic()
         model, note, recovering = self._apply(passes, parent.model, seconds)
-        gain = self._predicted_ms(parent) / self.context.predicted_ms(model)
+        gain = parent.table_ms / self.context.predicted_ms(model)
         forms = self.context.paying_forms(model)
         file = write_unchecked_ncnn(model, self.scratch, forms)
         before, after = self._measure(file)
@@ -131,7 +137,7 @@ class Workshop:
             estimated_loss=estimated,
             cautious_loss=cautious,
         )
-        return Candidate(model, findings, parent.head_start)
+        return model, findings
 
     def _measure(self, file: ExportedModel) -> list[Measurement]:
         """Beside the original, and again if that was much slower than before: other work slows the two unequally."""
@@ -143,9 +149,6 @@ class Workshop:
         calmest = min(tries, key=lambda pair: pair[0].latency_ms)
         self._original_ms = calmest[0].latency_ms
         return calmest
-
-    def _predicted_ms(self, candidate: Candidate) -> float:
-        return self._plain_ms if candidate is self.original else self.context.predicted_ms(candidate.model)
 
     def _apply(self, passes: _Plan, model: Model, seconds: float) -> tuple[Model, str, float]:
         """Also a note on what changed, and how much of `seconds` was used."""

@@ -67,16 +67,16 @@ class Ladder:
     def finalists(self) -> dict[str, Candidate]:
         """By role, the winner first. Empty if nothing came near the goal."""
         found = self._for_speed(self._goal.speedup * _SPEED_MARGIN) if self._goal.speedup else self._within_bound()
-        if self._start.head_start > _SAME_SPEED and not (found and self._goal.speedup):
+        if self._shop.head_start > _SAME_SPEED and not (found and self._goal.speedup):
             found.append(self._start)
         return dict(zip(("winner", "fallback"), found, strict=False))
 
     def _for_speed(self, speedup: float) -> list[Candidate]:
-        if speedup <= self._start.head_start:
+        if speedup <= self._shop.head_start:
             return [self._start]
         self._try_scales()
-        top = self._reach(speedup / self._start.head_start)
-        self._shop.context = self._whole
+        top = self._reach(speedup / self._shop.head_start)
+        self._shop.learn_from(self._whole)
         return [] if top is self._start else [self._finish(top, self._left() - self._overhead)]
 
     def _within_bound(self) -> list[Candidate]:
@@ -86,7 +86,7 @@ class Ladder:
             return []
         # The proof may learn the pictures held apart, so only these rungs show a cautious loss.
         climbed, share_left = self._rungs[1:], 1.0
-        self._shop.context = self._whole
+        self._shop.learn_from(self._whole)
         if _PROOF * self._budget > 2 * self._overhead:
             top, share_left = self._prove(top)
         # For the fallback a loss counts in full, however loosely the original fits its labels.
@@ -98,7 +98,7 @@ class Ladder:
         winner = self._finish(top, self._left() - self._overhead)
         # A small validation set could pass a damaged model by luck.
         kept = [each for each in (winner, safer) if each and each.loss <= self._last_limit]
-        last_resort = [winner] * (self._start.head_start <= _SAME_SPEED)
+        last_resort = [winner] * (self._shop.head_start <= _SAME_SPEED)
         return [each for each in kept or last_resort if each.speedup > _LEAST_GAIN]
 
     def _prove(self, top: Candidate) -> tuple[Candidate, float]:
@@ -185,7 +185,7 @@ class Ladder:
         return max([min(self._aim(rung, rung.findings.cautious_loss, limit) for rung in over), *shown_safe])
 
     def _safer(self, top: Candidate, aim: float) -> Candidate | None:
-        least = self._start.head_start  # a veto would cost that too, so a rung must gain as much again
+        least = self._shop.head_start  # a veto would cost that too, so a rung must gain as much again
         if aim < least:
             return None
         slower = [

@@ -35,10 +35,15 @@ def mixed_precision() -> AbstractContextManager[object]:
 
 
 @contextmanager
-def flushed_denormals() -> Iterator[None]:
-    """Tiny gradients otherwise slow a CPU several times over."""
+def quick_arithmetic() -> Iterator[None]:
+    """Tiny gradients otherwise slow a CPU several times over, and on AMD's, MKL multiplies at half oneDNN's speed."""
+    products = torch.backends.mkldnn.matmul  # type: ignore[attr-defined]
+    usual = products.fp32_precision
     torch.set_flush_denormal(True)
+    if torch.cpu._is_avx512_bf16_supported():
+        products.fp32_precision = "bf16"  # only this sends them to oneDNN; sums and results stay in FP32
     try:
         yield
     finally:
         torch.set_flush_denormal(False)
+        products.fp32_precision = usual

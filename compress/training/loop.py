@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from compress.errors import ToolError
 from compress.support.progress import progress
-from compress.training.hardware import flushed_denormals
+from compress.training.hardware import quick_arithmetic
 from compress.training.optimiser import Optimiser
 from compress.training.ranks import average_gradients, copy_from_first_rank, rank
 
@@ -44,7 +44,7 @@ def train(
     copy_from_first_rank(network)
     optimiser = optimiser or Optimiser(network.parameters())
     started, step, done = time.monotonic(), first_step, first_step / steps
-    with flushed_denormals(), progress(None, label, total=1.0 - done) as bar:
+    with quick_arithmetic(), progress(None, label, total=1.0 - done) as bar:
         bar.disable = rank() > 0
         while done < 1:
             loss = batch_loss()

@@ -59,6 +59,6 @@ def test_a_quicker_form_is_priced_and_taken_only_where_it_is_allowed_and_times_f
     net, table = Sketch(), formula_latency()
     model = net.model(net.layer(INPUT, 16, 6, 2))
     shapes = infer_shapes(model.graph, model.spec.input_size)
+    quick = table.allowing(ALL_FORMS)
+    assert predict(quick, model) == 10 + min(swish_ms, 4) and quick.paying_forms(model.graph, shapes) == paying
     assert predict(table, model) == 10 + swish_ms and not table.paying_forms(model.graph, shapes)
-    table.allowed_forms = ALL_FORMS
-    assert predict(table, model) == 10 + min(swish_ms, 4) and table.paying_forms(model.graph, shapes) == paying

@@ -6,16 +6,19 @@ import numpy as np
 import pytest
 
 import compress
+from compress.data.synthetic import sample_frame
 from compress.devices import open_device
+from compress.errors import ToolError
 from compress.example import DETECTOR
 from compress.exporting.folder import write_export, write_unchecked_ncnn
 from compress.formats.ncnn_forms import ALL_FORMS, EXACT_FORMS
-from compress.formats.ncnn_param import read_param
+from compress.formats.ncnn_param import read_param, write_param
 from compress.loaders import open_model
 from compress.loaders.options import LoadOptions
 from compress.model.difference import relative_error
 from compress.model.graph import INPUT
 from compress.support.files import new_folder
+from compress.tasks.preprocess import prepare
 from tests.devices.conftest import plug_in, testbed  # noqa: F401
 from tests.networks import Sketch, run_once
 
@@ -69,6 +72,24 @@ def test_a_folder_keeps_its_forms_when_it_is_exported_again(layout, leaves, tmp_
     assert "Swish" not in kinds(open_model(tmp_path / "again", LoadOptions()))
     before, after = (compress.evaluate(tmp_path / name, leaves)["map50_95"] for name in ("run", "again"))
     assert after == pytest.approx(before, abs=1e-3)
+
+
+def test_an_export_reports_the_error_of_its_forms_and_refuses_a_guard_that_changes_the_answers(tmp_path, monkeypatch):
+    net = Sketch()
+    model = net.model(net.layer(net.layer(INPUT, 16, 6, 2), 8, 3))
+    plain, quick = (write_export(model, new_folder(tmp_path / str(len(f))), forms=f) for f in ((), ALL_FORMS))
+    frame = prepare(sample_frame(), model.spec)[0]
+    assert quick.ncnn_error == pytest.approx(relative_error(run_once(quick.ncnn, frame), run_once(model, frame)), 0.01)
+    assert quick.ncnn_error > 3 * plain.ncnn_error
+
+    def drop_a_bend(file, pictures):
+        *layers, last = read_param(file.path)
+        write_param(file.path, [*layers, replace(last, type="Noop", params={})])
+        return (last.name,)
+
+    monkeypatch.setattr("compress.exporting.folder.guard_against_overflow", drop_a_bend)
+    with pytest.raises(ToolError, match="does not compute what its source does"):
+        write_export(model, new_folder(tmp_path / "broken"), forms=ALL_FORMS)
 
 
 def test_the_forms_hold_in_an_arm_phones_fp16_and_leave_the_onnx_file_exact(plug_in, tmp_path):  # noqa: F811

@@ -107,8 +107,8 @@ def test_several_processes_score_as_one_does_and_count_damaged_pictures(rice_exp
     first, *others = sorted((data / "images/val").iterdir())
     first.write_bytes(first.read_bytes()[:2000])
     alone = compress.evaluate(rice_export, data, threads=1)
-    monkeypatch.setattr("compress.api.evaluate.LEAST_PICTURES", 1)
-    monkeypatch.setattr("compress.api.evaluate.Predictor", None)
+    monkeypatch.setattr("compress.runtimes.parallel._LEAST_PICTURES", 1)
+    monkeypatch.setattr("compress.api.evaluate.score_against_labels", None)
     shared = compress.evaluate(rice_export, data, threads=2)
     assert alone["skipped"]["unreadable picture"] == 1
     assert {**shared, "environment": None} == {**alone, "environment": None}
@@ -116,3 +116,22 @@ def test_several_processes_score_as_one_does_and_count_damaged_pictures(rice_exp
         picture.write_bytes(picture.read_bytes()[:2000])
     with pytest.raises(InputError, match=others[-1].name):
         compress.evaluate(rice_export, data, threads=2)
+
+
+def test_several_processes_predict_and_draw_as_one_does(rice_export, clean, tmp_path, monkeypatch):
+    folder, out = shutil.copytree(clean / "images/val", tmp_path / "pictures"), tmp_path / "out"
+    damaged, twice, *_ = sorted(folder.iterdir())
+    damaged.write_bytes(damaged.read_bytes()[:2000])
+
+    def predict(threads):
+        found = compress.predict(rice_export, [folder, twice], conf=0.05, output=out, heatmap=True, threads=threads)
+        files = {path.name: path.read_bytes() for path in out.glob("*.jpg")}
+        shutil.rmtree(out)
+        return found, files
+
+    found, files = predict(1)
+    assert len(files) == 2 * len(found) and any(each["detections"] for each in found)
+    monkeypatch.setattr("compress.runtimes.parallel._LEAST_PICTURES", 1)
+    monkeypatch.setattr("compress.runtimes.parallel._BATCH", 1)
+    monkeypatch.setattr("compress.api.predict.start_runtime", None)
+    assert predict(2) == (found, files)

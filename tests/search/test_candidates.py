@@ -2,7 +2,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from compress.search.candidates import Workshop
+from compress.passes.prune import Prune
+from compress.passes.recover import Recover
+from compress.search.candidates import Findings, Workshop
 
 
 def workshop_timing(*originals_ms):
@@ -19,3 +21,15 @@ def workshop_timing(*originals_ms):
 def test_a_disturbed_timing_is_repeated_until_the_slowness_proves_lasting(timed, taken):
     shop = workshop_timing(*timed)
     assert [shop._measure(None)[0].latency_ms for _ in taken] == taken
+
+
+def test_only_a_change_of_shape_moves_the_speed_that_decisions_read():
+    timings = iter([3.0, 4.2, 6.0])
+    shop = workshop_timing()
+    shop.head_start, shop.context.pictures = 1.5, SimpleNamespace(paths=())
+    shop.cache = SimpleNamespace(key=lambda *_: "", get=lambda _: None, put=lambda *_: None)
+    shop._make = lambda name, *_: (None, Findings(name=name, agreement={}, speedup=next(timings)))
+    pruned = shop.make(shop.original, [Prune(speedup=2), Recover()])
+    trained = shop.make(pruned, [Recover()])
+    assert (pruned.speedup, trained.speedup, trained.findings.speedup) == (2, 2, 4.2)
+    assert shop.make(trained, [Prune(speedup=4)]).speedup == 4

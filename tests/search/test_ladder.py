@@ -35,10 +35,13 @@ class World:
         self.knee, self.floor, self.resize_cost, self.label_credit = knee, floor, resize_cost, label_credit
         self.budget, self.tried, self.brief = SimpleNamespace(seconds=seconds), [], brief
         findings = Findings(name="original", agreement={}, speedup=head_start, network_speedup=head_start)
-        self.original = Candidate(Shape(), findings, head_start)
+        self.original, self.head_start = Candidate(Shape(), findings), head_start
 
     def start(self, most_loss):
         return self.original
+
+    def learn_from(self, other):
+        pass
 
     def predicted_speedup(self, model):
         return model.pruned * model.shrunk
@@ -55,11 +58,11 @@ class World:
                 model = replace(model, spec=SPEC.resized(step.size, ""))
         loss = self.loss_at(model.pruned) + self.resize_cost * (model.shrunk - 1)
         loss *= self.brief if seconds < 0.05 * self.budget.seconds else 1
-        speedup = self.predicted_speedup(model) * parent.head_start
+        speedup = self.predicted_speedup(model) * self.head_start
         figures = {"speedup": speedup, "network_speedup": speedup, "estimated_loss": loss, "cautious_loss": loss}
         name, spent = str(len(self.tried) + 1), max(seconds, 0) + 15
         findings = Findings(name=name, parent=parent.findings.name, seconds=spent, overhead=15, agreement={}, **figures)
-        self.tried.append(Candidate(model, findings, parent.head_start))
+        self.tried.append(Candidate(model, findings, self.predicted_speedup(model)))
         return self.tried[-1]
 
     def left(self):

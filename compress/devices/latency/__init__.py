@@ -10,9 +10,10 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
+from copy import copy
 from itertools import product
 from statistics import median
-from typing import Literal
+from typing import Literal, Self
 
 from platformdirs import user_cache_path
 
@@ -40,7 +41,7 @@ class _Table(Record):
 class LatencyModel:
     def __init__(self, device: Device) -> None:
         self._device = device
-        self.allowed_forms: frozenset[str] = frozenset()  # a layer is priced in one of these if that is quicker
+        self._allowed_forms: frozenset[str] = frozenset()
         environment = device.environment()
         facts = json.dumps([environment.get(key) for key in _DEVICE_FACTS])
         self.path = user_cache_path("compress") / "latency" / f"{hashlib.sha256(facts.encode()).hexdigest()[:16]}.json"
@@ -48,6 +49,12 @@ class LatencyModel:
         self._known: dict[Probe, float] = {}
         with suppress(InputError):  # absent, damaged or of another version: the layers are timed again
             self._timed = dict(validate(_Table, parse_json(read_text(self.path), self.path), self.path).ms)
+
+    def allowing(self, forms: frozenset[str]) -> Self:
+        """Shares this table, but prices a layer in one of these forms if that is quicker."""
+        other = copy(self)
+        other._allowed_forms = forms
+        return other
 
     def graph_ms(self, graph: Graph, shapes: Shapes) -> float:
         self.prepare((node, shapes) for node in graph.nodes)
@@ -84,7 +91,7 @@ class LatencyModel:
 
     def _forms(self, probe: Probe) -> dict[str, list[Probe]]:
         quicker = quicker_form(probe)
-        return {"plain": [probe]} | dict([quicker] if quicker and quicker[0] in self.allowed_forms else [])
+        return {"plain": [probe]} | dict([quicker] if quicker and quicker[0] in self._allowed_forms else [])
 
     def _probe_ms(self, probe: Probe) -> float:
         if probe not in self._known:
@@ -106,7 +113,7 @@ class LatencyModel:
         measured = dict(zip(map(_key, probes), time_probes(self._device, probes), strict=True))
         drift = median(measured[key] / self._timed.get(key, measured[key]) for key in map(_key, YARDSTICKS))
         drift = drift if max(drift, 1 / drift) > _LEAST_DRIFT else 1.0
-        self._timed = {key: ms / drift for key, ms in measured.items()} | self._timed
+        self._timed |= {key: ms / drift for key, ms in measured.items() if key not in self._timed}
 
 
 def widths(node: Node, shapes: Shapes) -> tuple[int, int]:

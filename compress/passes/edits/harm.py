@@ -14,7 +14,7 @@ from compress.passes.calibration import Calibration
 from compress.passes.edits.trial import Trial
 from compress.passes.refit import read_patches
 from compress.support.progress import progress
-from compress.training.hardware import flushed_denormals, place_network, to_input
+from compress.training.hardware import place_network, quick_arithmetic, to_input
 
 _MOST_BATCHES = 3
 _POSITIONS = 1024  # in a batch
@@ -31,7 +31,7 @@ def estimate_harms(trials: Sequence[Trial], model: Model, calibration: Calibrati
     graph, network = model.graph, place_network(model.graph)
     names = [node.name for node in graph.nodes]
     moments: defaultdict[tuple[Trial, str], Tensor] = defaultdict(lambda: torch.zeros(()))
-    with flushed_denormals():
+    with quick_arithmetic():
         for index, batch in enumerate(progress(calibration.batches[:_MOST_BATCHES], "Trying edits")):
             old = dict(zip(names, network.trace(to_input(batch, model.spec.preprocessing), names), strict=True))
             for trial in trials:

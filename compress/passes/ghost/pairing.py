@@ -13,7 +13,8 @@ from compress.model.model import Model
 from compress.passes.calibration import Calibration, InputStatistics, as_rows
 from compress.passes.ghost.layout import activation_of
 from compress.passes.ghost.modules import cheap_conv
-from compress.passes.refit import read_patches, ridge
+from compress.passes.refit import read_patches
+from compress.passes.regression import Ridge
 from compress.passes.worth import Reader, plan_removals
 from compress.training.hardware import place_network, to_input
 
@@ -53,7 +54,7 @@ def _pair(values: Tensor, patches: Tensor, energy: Array) -> Pairing:
     derived = plan_removals([(reader, filters)], np.ones(len(filters), bool), len(filters) // 2).members
     kept = np.setdiff1d(filters, derived)
     x, y = patches[:, kept].transpose(0, 1), values[None, :, derived]
-    explained = (ridge(x, y) * (x.mT @ y)).sum(1).numpy() * energy[derived]
+    explained = (Ridge(x).solve(y) * (x.mT @ y)).sum(1).numpy() * energy[derived]
     rows, partners = linear_sum_assignment(explained, maximize=True)
     total = y[0].square().sum(0).numpy() @ energy[derived]
     return Pairing(np.concatenate([kept, derived[partners]]), float(explained[rows, partners].sum() / (total + 1e-30)))
