@@ -1,5 +1,7 @@
 """The command line. A command parses, calls the API and prints; heavy imports wait until it runs."""
 
+import atexit
+import gc
 import io
 import sys
 from importlib import import_module
@@ -35,6 +37,7 @@ class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> None:
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(errors="backslashreplace")  # a Windows pipe cannot encode every class name
+        atexit.register(gc.freeze)  # else Python goes through all of torch's objects before it exits
         try:
             super().invoke(ctx)
         except BrokenPipeError:

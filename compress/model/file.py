@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Literal
 
 from safetensors import SafetensorError, safe_open
-from safetensors.numpy import save
+from safetensors.numpy import save, save_file
 
 from compress.errors import InputError
 from compress.model.graph import IDENTIFIER, Array, Graph, GraphError, Node
@@ -37,7 +37,7 @@ class _Header(Record):
     graphs: dict[str, _StoredGraph]
 
 
-def _serialise(model: Model) -> bytes:
+def _contents(model: Model) -> tuple[dict[str, Array], dict[str, str]]:
     tensors: dict[str, Array] = {}
     graphs = {}
     for part, graph in model.graphs.items():
@@ -47,16 +47,23 @@ def _serialise(model: Model) -> bytes:
             attrs, weights = dict(sorted(node.attrs.items())), tuple(sorted(node.weights))
             nodes.append(_StoredNode(name=node.name, op=node.op, inputs=node.inputs, attrs=attrs, weights=weights))
         graphs[part] = _StoredGraph(nodes=tuple(nodes), outputs=graph.outputs)
-    return save(tensors, {_HEADER_KEY: _Header(spec=model.spec, graphs=graphs).model_dump_json()})
+    return tensors, {_HEADER_KEY: _Header(spec=model.spec, graphs=graphs).model_dump_json()}
 
 
 def model_digest(model: Model) -> str:
-    return hashlib.sha256(_serialise(model)).hexdigest()
+    return hashlib.sha256(save(*_contents(model))).hexdigest()
 
 
 def save_model(model: Model, path: Path) -> None:
+    tensors, header = _contents(model)
     with atomic_path(path) as partial:
-        partial.write_bytes(_serialise(model))
+        partial.touch()
+        usual_mode = partial.stat().st_mode
+        try:
+            save_file(tensors, partial, header)
+        except SafetensorError as error:
+            raise OSError(error) from error
+        partial.chmod(usual_mode)  # safetensors lets only the owner read its files
 
 
 def read_model(path: Path) -> Model:

@@ -76,3 +76,8 @@ def test_a_truncated_file(saved):
     saved[1].write_bytes(saved[1].read_bytes()[:-9])
     with pytest.raises(compress.InputError, match="damaged"):
         compress.info(saved[1])
+
+
+def test_a_saved_model_can_be_read_by_whoever_can_read_other_new_files(saved, tmp_path):
+    (plain := tmp_path / "plain").touch()
+    assert saved[1].stat().st_mode == plain.stat().st_mode
