@@ -44,9 +44,12 @@ def compress_command(*arguments: object, allowed: Sequence[int] = (0,)) -> Finis
         return Finished(output.read(), time.perf_counter() - start, peak / 1e6)
 
 
-def write_page(name: str, title: str, sections: dict[str, Table], case: str = "") -> None:
-    page = f"# {title}\n\nWritten by `python -m benchmarks.{f'{name} {case}'.strip()}`.\n"
+def write_page(name: str, title: str, sections: dict[str, Table], case: str = "", machine: str = "") -> Path:
+    command = " ".join(filter(None, [name, case, machine and f"--machine {machine}"]))
+    page = f"# {title}\n\nWritten by `python -m benchmarks.{command}`.\n"
     for heading, table in sections.items():
         page += (f"\n## {heading}\n" if heading else "") + f"\n{table.markdown()}"
-    write_text(ROOT / "benchmarks" / "results" / f"{name}{case and '_'}{case}.md", page)
+    path = ROOT / "benchmarks" / "results" / f"{'_'.join(filter(None, [name, case, machine]))}.md"
+    write_text(path, page)
     click.echo(page)
+    return path

@@ -168,7 +168,7 @@ def verdicts(case, stock, entries):
     ]
 
 
-def plot(name, case, stock, entries):
+def plot(path, case, stock, entries):
     metric = next(iter(stock.accuracy))
     figure = Figure((6.4, 3.6), dpi=110, layout="constrained")
     axes = figure.subplots()
@@ -184,10 +184,10 @@ def plot(name, case, stock, entries):
     axes.axhline(100 * stock.accuracy[metric] - BOUND, color="grey", ls=":", label="One point lost")
     axes.set(xlabel="NCNN latency on one thread, ms", ylabel=METRIC_NAMES[metric], xlim=(0, None), title=case.title)
     axes.legend(frameon=False, fontsize=8)
-    figure.savefig(ROOT / "benchmarks" / "results" / f"targets_{name}.png", metadata={"Software": None})
+    figure.savefig(path, metadata={"Software": None})
 
 
-def write_results(name, case, runs, work):
+def write_results(name, case, runs, work, machine):
     reports = {run: json.loads((work / run / "report.json").read_text()) for run in case.runs}
     shutil.rmtree(work / "stock", ignore_errors=True)
     file = stock_export(case.stock(), case.side, work / "stock")
@@ -222,9 +222,9 @@ def write_results(name, case, runs, work):
     goals = Table(["Median speed-up", "Target", "1 thread", "2 threads"], verdicts(case, stock, entries))
     sections = {"": goals, "Models": Table([*headers, "Within the bound"], rows, notes)}
     sections |= {"The search of seed0": candidate_table(reports["seed0"]), "Its edits": changes_table(reports["seed0"])}
-    write_page("targets", case.title, sections, name)
+    page = write_page("targets", case.title, sections, name, machine)
     if case.peer_ratios:
-        plot(name, case, stock, entries)
+        plot(page.with_suffix(".png"), case, stock, entries)
     return not any("MISSED" in cell for row in goals.rows for cell in row)
 
 
@@ -233,7 +233,8 @@ def write_results(name, case, runs, work):
 @click.option("--work", type=click.Path(file_okay=False, path_type=Path, resolve_path=True), required=True)
 @click.option("--minutes", type=click.FloatRange(1), default=30, help="For each run.")
 @click.option("--only", metavar="RUN", help="Such as seed1 or peer0.6.")
-def main(name, work, minutes, only):
+@click.option("--machine", default="", metavar="NAME", help="Gives this processor a page of its own.")
+def main(name, work, minutes, only, machine):
     case = CASES[name]
     runs = [*case.runs, *(f"peer{ratio}" for ratio in case.peer_ratios)]
     if only and only not in runs:
@@ -242,7 +243,7 @@ def main(name, work, minutes, only):
     for run in [only] if only else runs:
         if not (work / f"{run}.json").exists():
             make(name, case, run, work, minutes)
-    sys.exit(not (only or write_results(name, case, runs, work)))
+    sys.exit(not (only or write_results(name, case, runs, work, machine)))
 
 
 if __name__ == "__main__":
