@@ -149,12 +149,13 @@ def _write_stage(whole: Model, part: str, folder: Path, pictures: Sequence[Path]
     takes_other_sizes = takes_other_sizes or keeps_other_sizes(model, ncnn)
     quicken(ncnn, forms)
     if not EXACT_FORMS.issuperset(forms):
-        reference.allow_error_of(ncnn)
+        ncnn_error = reference.allow_error_of(ncnn)
+    elif forms:
+        ncnn_error = reference.verify(ncnn, _to_ncnn)
     scanned = ncnn if part == MAIN else _fed_like_features(ncnn, stages[MAIN])
     fp32_layers = guard_against_overflow(scanned, pictures)
     if fp32_layers:
         say(f"Kept in FP32, as they could overflow in a phone's FP16: {len(fp32_layers)} of the NCNN layers.")
-    if forms or fp32_layers:
         ncnn_error = reference.verify(ncnn, _to_ncnn)
     shapes = infer_shapes(model.graph, model.spec.input_size)
     entry = GraphEntry(

@@ -34,9 +34,10 @@ class Reference:
         rounded = self._errors(self._run(_with_fp16_filters(self._model.graph)))
         self._ncnn_allowance = np.minimum(2 * rounded, _MOST_ROUNDING)
 
-    def allow_error_of(self, approximation: ExportedModel) -> None:
-        """Later rewrites of this file may then add nothing to it."""
+    def allow_error_of(self, approximation: ExportedModel) -> float:
+        """The file's relative error, to which later rewrites may then add nothing."""
         self._ncnn_allowance = self._errors_of(approximation)
+        return float(self._ncnn_allowance.max())
 
     def verify(self, exported: ExportedModel, convert: Converter) -> float:
         """The file's relative error. Where it is too large, `convert` is used to find the first layer that differs."""

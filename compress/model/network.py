@@ -151,7 +151,7 @@ def infer_shapes(graph: Graph, input_size: Size) -> dict[str, tuple[int, ...]]:
             # An empty batch gives a convolution's shape without its arithmetic.
             batch = 0 if node.op == "conv" else 1
             inputs = [torch.empty(shapes[i][0] * batch, *shapes[i][1:]) for i in node.inputs]
-            output = _run_for_shape(node, inputs)
+            output = run_for_shape(node, inputs)
         except (RuntimeError, ValueError, TypeError, IndexError, ZeroDivisionError) as error:
             raise GraphError(f"{node.name} ({node.op}): {str(error).splitlines()[0]}") from error
         shapes[node.name] = tuple(output.shape) if batch else (shapes[node.inputs[0]][0], *output.shape[1:])
@@ -159,7 +159,7 @@ def infer_shapes(graph: Graph, input_size: Size) -> dict[str, tuple[int, ...]]:
     return shapes
 
 
-def _run_for_shape(node: Node, inputs: Sequence[Tensor]) -> Tensor:
+def run_for_shape(node: Node, inputs: Sequence[Tensor]) -> Tensor:
     if node.op == "conv":  # without a copy of its weights
         return F.conv2d(inputs[0], torch.empty(node.weight.shape), torch.empty(node.bias.shape), **node.attrs)
     return _make_layer(node).eval()(*inputs) if node.weights else _FUNCTIONS[node.op](*inputs, **node.attrs)

@@ -5,12 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 
 from compress.devices.latency import Shapes
 from compress.model.graph import Graph, Node
 from compress.model.model import Model
-from compress.model.network import Network
+from compress.model.network import Network, run_for_shape
 from compress.passes.calibration import Calibration
 from compress.passes.edits.levers import Edit
 from compress.passes.hardswish import swap_to_hardswish
@@ -79,4 +78,4 @@ def _reading(layer: Node, source: tuple[int, ...]) -> Node:
 def _dense_shape(layer: Node, source: tuple[int, ...]) -> tuple[int, ...]:
     if layer.op == "linear":
         return (*source[:-1], len(layer.weight))
-    return (source[0], *F.conv2d(torch.empty(0, *source[1:]), torch.empty(layer.weight.shape), **layer.attrs).shape[1:])
+    return (source[0], *run_for_shape(layer, [torch.empty(0, *source[1:])]).shape[1:])
