@@ -18,7 +18,7 @@ from compress.runtimes.evaluation import (
     score_against_labels,
     score_predictions,
 )
-from compress.runtimes.parallel import repays_processes, work_in_processes
+from compress.runtimes.parallel import work_through
 from compress.support.files import atomic_path
 from compress.support.progress import say
 from compress.tasks.base import Accuracy
@@ -54,10 +54,10 @@ def evaluate(
     opened = open_model(model, settings, dataset.classes)
     dataset, class_ids = fit_labels(dataset, opened.spec, model_label(model))
     samples = dataset.val or dataset.train
-    if device == LOCAL and repays_processes(opened, len(samples), machine.threads):
+    if device == LOCAL:
         check_labels(samples)
         predict = partial(Predictor.__call__, confidence=EVAL_CONFIDENCE)
-        predictions = work_in_processes(opened, predict, samples, dataset.skipped, machine.threads, "Evaluating")
+        predictions = work_through(opened, predict, samples, dataset.skipped, machine.threads, "Evaluating")
         accuracy = score_predictions(opened.spec, predictions, class_ids)
     else:
         predictor = Predictor(machine.start_runtime(opened), opened.spec)

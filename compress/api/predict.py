@@ -1,5 +1,5 @@
 import io
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable
 from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
@@ -12,11 +12,11 @@ from compress.data.dataset import Sample, Skipped
 from compress.errors import InputError
 from compress.formats.manifest import DEFAULT_CONFIDENCE
 from compress.loaders import model_label, open_model
-from compress.loaders.options import AnyModel, LoadOptions, ModelSource
+from compress.loaders.options import LoadOptions, ModelSource
 from compress.report.pictures import describe_prediction, draw_predictions
-from compress.runtimes import default_threads, start_runtime
-from compress.runtimes.evaluation import Predictor, readable_images
-from compress.runtimes.parallel import Work, repays_processes, work_in_processes
+from compress.runtimes import default_threads
+from compress.runtimes.evaluation import Predictor
+from compress.runtimes.parallel import work_through
 from compress.support.files import atomic_path, output_folder
 from compress.support.progress import say
 
@@ -54,7 +54,8 @@ def predict(
     results: list[dict[str, Any]] = []
     skipped, names_taken = Skipped(), set[str]()
     with output_folder(Path(output), paths) if output else nullcontext():
-        for sample, (found, pictures) in _answers(opened, work, samples, skipped, threads or default_threads()):
+        answers = work_through(opened, work, samples, skipped, threads or default_threads(), "Predicting")
+        for sample, (found, pictures) in answers:
             results.append({"image": str(sample.path), key: found})
             name = sample.path.stem
             for kind, jpeg in pictures.items():
@@ -63,15 +64,6 @@ def predict(
     for line in skipped.lines():
         say(line)
     return results
-
-
-def _answers(
-    model: AnyModel, work: Work[_Answer], samples: Sequence[Sample], skipped: Skipped, threads: int
-) -> Iterator[tuple[Sample, _Answer]]:
-    if repays_processes(model, len(samples), threads):
-        return work_in_processes(model, work, samples, skipped, threads, "Predicting")
-    predictor = Predictor(start_runtime(model, threads), model.spec)
-    return ((sample, work(predictor, image)) for sample, image in readable_images(samples, skipped, "Predicting"))
 
 
 def _answer(predictor: Predictor, image: Image.Image, conf: float, draws: bool, heatmap: bool) -> _Answer:

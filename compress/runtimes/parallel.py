@@ -12,7 +12,7 @@ from PIL import Image
 
 from compress.data.dataset import Sample, Skipped
 from compress.data.images import read_image
-from compress.data.reading import drawn_ahead, skip_unreadable
+from compress.data.reading import drawn_ahead, readable_images, skip_unreadable
 from compress.errors import InputError
 from compress.formats.exported import ExportedModel
 from compress.loaders.options import AnyModel
@@ -41,15 +41,19 @@ class Worker:
         return self._work(image)
 
 
-def repays_processes(model: AnyModel, pictures: int, threads: int) -> bool:
-    return isinstance(model, ExportedModel) and threads > 1 and pictures >= _LEAST_PICTURES
-
-
-def work_in_processes(
-    model: AnyModel, work: Work[T], samples: Sequence[Sample], skipped: Skipped, processes: int, label: str
+def work_through(
+    model: AnyModel, work: Work[T], samples: Sequence[Sample], skipped: Skipped, threads: int, label: str
 ) -> Iterator[tuple[Sample, T]]:
     """In the samples' order. Unreadable pictures are counted in `skipped`, and are an error if there are no others."""
-    assert isinstance(model, ExportedModel)
+    if isinstance(model, ExportedModel) and threads > 1 and len(samples) >= _LEAST_PICTURES:
+        return _work_in_processes(model, work, samples, skipped, threads, label)
+    predictor = Predictor(start_runtime(model, threads), model.spec)
+    return ((sample, work(predictor, image)) for sample, image in readable_images(samples, skipped, label))
+
+
+def _work_in_processes(
+    model: ExportedModel, work: Work[T], samples: Sequence[Sample], skipped: Skipped, processes: int, label: str
+) -> Iterator[tuple[Sample, T]]:
     idle: SimpleQueue[Child] = SimpleQueue()
 
     def work_on_batch(start: int) -> list[Any]:

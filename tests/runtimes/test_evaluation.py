@@ -108,7 +108,7 @@ def test_several_processes_score_as_one_does_and_count_damaged_pictures(rice_exp
     first.write_bytes(first.read_bytes()[:2000])
     alone = compress.evaluate(rice_export, data, threads=1)
     monkeypatch.setattr("compress.runtimes.parallel._LEAST_PICTURES", 1)
-    monkeypatch.setattr("compress.api.evaluate.score_against_labels", None)
+    monkeypatch.setattr("compress.runtimes.parallel.readable_images", None)
     shared = compress.evaluate(rice_export, data, threads=2)
     assert alone["skipped"]["unreadable picture"] == 1
     assert {**shared, "environment": None} == {**alone, "environment": None}
@@ -133,5 +133,5 @@ def test_several_processes_predict_and_draw_as_one_does(rice_export, clean, tmp_
     assert len(files) == 2 * len(found) and any(each["detections"] for each in found)
     monkeypatch.setattr("compress.runtimes.parallel._LEAST_PICTURES", 1)
     monkeypatch.setattr("compress.runtimes.parallel._BATCH", 1)
-    monkeypatch.setattr("compress.api.predict.start_runtime", None)
+    monkeypatch.setattr("compress.runtimes.parallel.readable_images", None)
     assert predict(2) == (found, files)
