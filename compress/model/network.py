@@ -31,7 +31,7 @@ _FUNCTIONS: dict[str, Callable[..., Tensor]] = {
     "mul": torch.mul,
     "div": torch.div,
     "scale": lambda x, factor, offset: x * factor + offset,
-    "concat": lambda *parts, axis: torch.cat(parts, axis),
+    "concat": lambda *parts, axis: torch.cat([_with_packed_gradient(part) for part in parts], axis),
     "max_pool": lambda x, kernel, stride, padding, ceil_mode: F.max_pool2d(
         x, kernel, stride, padding, ceil_mode=bool(ceil_mode)
     ),
@@ -57,6 +57,14 @@ _FUNCTIONS: dict[str, Callable[..., Tensor]] = {
     "mean": lambda x, axis: x.mean(axis, keepdim=True),
     "max": lambda x, axis: x.amax(axis, keepdim=True),
 }
+
+
+def _with_packed_gradient(part: Tensor) -> Tensor:
+    """Its gradient would be a slice of the whole's, on which a CPU takes ten times as long as on a copy."""
+    if part.requires_grad:
+        part = part.view_as(part)
+        part.register_hook(torch.clone)
+    return part
 
 
 class _Constant(nn.Module):
