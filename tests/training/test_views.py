@@ -5,6 +5,8 @@ from PIL import Image
 
 from compress.data.dataset import Skipped
 from compress.model.spec import LogitsHead, Preprocessing, Spec
+from compress.tasks.preprocess import normalise
+from compress.training.hardware import to_input
 from compress.training.views import PicturePool, Views
 
 
@@ -33,3 +35,11 @@ def test_a_set_larger_than_the_pool_takes_turns_and_broken_files_are_counted(tmp
     assert len({pool.draw(random).getpixel((0, 0)) for _ in range(3000)}) == 30
     assert len(pool._held) == 5
     assert skipped.counts() == {"unreadable picture": 1}
+
+
+@given(st.sampled_from(["rgb", "bgr"]), st.integers(1, 9), st.integers(1, 9), st.integers(0, 99))
+def test_learning_scales_pixels_exactly_as_deployment_does(color, height, width, seed):
+    views = np.random.default_rng(seed).integers(256, size=(2, height, width, 3), dtype=np.uint8)
+    settings = Preprocessing(color=color, mean=(123.7, 116.3, 103.5), std=(58.4, 57.1, 57.4))
+    deployed = normalise(views.transpose(0, 3, 1, 2), settings)
+    np.testing.assert_array_equal(to_input(views, settings).cpu().numpy(), deployed)
