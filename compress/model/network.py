@@ -60,7 +60,7 @@ _FUNCTIONS: dict[str, Callable[..., Tensor]] = {
 
 
 def _with_packed_gradient(part: Tensor) -> Tensor:
-    """Its gradient would be a slice of the whole's, on which a CPU takes ten times as long as on a copy."""
+    """Its gradient would be a slice of the whole's, on which a CPU's BF16 kernels take ten times as long."""
     if part.requires_grad:
         part = part.view_as(part)
         part.register_hook(torch.clone)

@@ -3,12 +3,14 @@
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from compress.model.graph import Array, Graph
 from compress.model.network import Network
 from compress.model.spec import Preprocessing
+from compress.tasks.preprocess import normalise
 
 
 def training_device() -> torch.device:
@@ -21,10 +23,8 @@ def place_network(graph: Graph) -> Network:
 
 def to_input(views: Array, settings: Preprocessing) -> Tensor:
     """From RGB bytes shaped (count, height, width, 3)."""
-    pixels = torch.tensor(views, device=training_device())
-    rows = (pixels if settings.color == "rgb" else pixels.flip(-1)).flatten(2).float()  # an axis of three is slow
-    mean, std = rows.new_tensor([settings.mean, settings.std]).repeat(1, views.shape[2])
-    return rows.sub_(mean).div_(std).view(views.shape).permute(0, 3, 1, 2)
+    planes = np.ascontiguousarray(views.transpose(0, 3, 1, 2))  # NumPy is slow along an axis of three
+    return torch.from_numpy(normalise(planes, settings)).to(training_device(), memory_format=torch.channels_last)
 
 
 def mixed_precision() -> AbstractContextManager[object]:
